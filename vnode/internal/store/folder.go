@@ -1,0 +1,195 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// What a data folder holds. Other packages may add to it once it is stamped.
+const (
+	stampName      = "FORMAT"
+	draftStampName = "FORMAT.new"
+	lockName       = "LOCK"
+	pebbleName     = "pebble"
+)
+
+const (
+	formatVersion = 1
+	stampPrefix   = "onehop data format "
+	maxStampSize  = 64
+
+	privateFolder os.FileMode = 0o700
+)
+
+// claimFolder makes dir a data folder if it is missing or empty, and locks it.
+// A folder that it refuses is left untouched.
+func claimFolder(fs vfs.FS, dir string) (io.Closer, error) {
+	if _, err := inspectFolder(fs, dir); err != nil {
+		return nil, err
+	}
+	if err := fs.MkdirAll(dir, privateFolder); err != nil {
+		return nil, err
+	}
+	lock, err := lockFolder(fs, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := prepareFolder(fs, dir); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+// inspectFolder reports whether dir is stamped, and fails if it is not ours to use.
+func inspectFolder(fs vfs.FS, dir string) (stamped bool, err error) {
+	names, err := fs.List(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if slices.Contains(names, stampName) {
+		return true, checkStamp(fs, fs.PathJoin(dir, stampName))
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		interrupted := name == lockName || name == draftStampName
+		if !interrupted && name != "lost+found" && !strings.HasPrefix(name, ".") {
+			return false, fmt.Errorf("it holds %q and is not a onehop data folder; choose an empty or new folder", name)
+		}
+	}
+	return false, nil
+}
+
+func checkStamp(fs vfs.FS, path string) error {
+	f, err := fs.Open(path)
+	if err != nil {
+		return err
+	}
+	stamp, err := io.ReadAll(io.LimitReader(f, maxStampSize))
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	number, ours := strings.CutPrefix(strings.TrimSpace(string(stamp)), stampPrefix)
+	version, err := strconv.Atoi(number)
+	switch {
+	case !ours || err != nil || version < 1:
+		return fmt.Errorf("its %s file reads %q, so it is not a onehop data folder; choose an empty or new folder", stampName, stamp)
+	case version > formatVersion:
+		return fmt.Errorf("it has format %d and this onehop reads format %d; run the newer onehop that wrote it", version, formatVersion)
+	}
+	return nil
+}
+
+func lockFolder(fs vfs.FS, dir string) (io.Closer, error) {
+	if vfs.Root(fs) == vfs.Default {
+		// Within a process Pebble tells locks apart by name, so a folder must have only one.
+		absolute, err := filepath.Abs(dir)
+		if err != nil {
+			return nil, err
+		}
+		if dir, err = filepath.EvalSymlinks(absolute); err != nil {
+			return nil, err
+		}
+	}
+	lock, err := fs.Lock(fs.PathJoin(dir, lockName))
+	if err != nil && heldByAnother(err) {
+		return nil, fmt.Errorf("%w; stop the node that has it open, or give this node a folder of its own", ErrLocked)
+	}
+	return lock, err
+}
+
+// heldByAnother tells a lock that is taken from one that could not be made.
+func heldByAnother(err error) bool {
+	const windowsSharingViolation = syscall.Errno(32)
+	if _, ok := errors.AsType[*os.PathError](err); ok {
+		return false
+	}
+	if runtime.GOOS == "windows" && errors.Is(err, windowsSharingViolation) {
+		return true
+	}
+	return errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) ||
+		strings.Contains(err.Error(), "lock held by current process") // Pebble has no sentinel for it
+}
+
+// prepareFolder readies a locked folder for Pebble.
+func prepareFolder(fs vfs.FS, dir string) error {
+	stamped, err := inspectFolder(fs, dir) // again: it may have changed before we had the lock
+	if err != nil {
+		return err
+	}
+	if !stamped {
+		if err := stampFolder(fs, dir); err != nil {
+			return err
+		}
+	}
+	// The stamp is durable before anything that would look foreign without it.
+	if err := syncAndClose(fs.OpenDir(dir)); err != nil {
+		return err
+	}
+	pebbleDir := fs.PathJoin(dir, pebbleName)
+	if err := fs.MkdirAll(pebbleDir, privateFolder); err != nil {
+		return err
+	}
+	return syncManifests(fs, pebbleDir)
+}
+
+func stampFolder(fs vfs.FS, dir string) error {
+	// Any folder on the way to dir may be new too. One that we may not read is not.
+	for child, parent := dir, fs.PathDir(dir); parent != child; child, parent = parent, fs.PathDir(parent) {
+		f, err := fs.OpenDir(parent)
+		if errors.Is(err, os.ErrPermission) {
+			break
+		}
+		// Read-only file systems, such as a container's root, may have no sync.
+		if err := syncAndClose(f, err); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.EROFS) {
+			return err
+		}
+	}
+	draft := fs.PathJoin(dir, draftStampName)
+	f, err := fs.Create(draft, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "%s%d\n", stampPrefix, formatVersion)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return fs.Rename(draft, fs.PathJoin(dir, stampName))
+}
+
+// syncManifests finishes what a killed process may have left unsynced. Pebble
+// would trust such a manifest and delete the logs that it makes obsolete, and a
+// power cut would then take both.
+func syncManifests(fs vfs.FS, dir string) error {
+	names, err := fs.List(dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if strings.HasPrefix(name, "MANIFEST-") {
+			if err := syncAndClose(fs.OpenReadWrite(fs.PathJoin(dir, name), vfs.WriteCategoryUnspecified)); err != nil {
+				return err
+			}
+		}
+	}
+	return syncAndClose(fs.OpenDir(dir))
+}
+
+// syncAndClose takes the results of a call that opens a file.
+func syncAndClose(f vfs.File, err error) error {
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
