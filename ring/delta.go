@@ -1,0 +1,122 @@
+package ring
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+)
+
+// Delta is what changed in a cluster's topology after epoch Base, up to Epoch.
+// With a Base of 0 it is whole: it holds everything.
+type Delta struct {
+	Cluster     ClusterID
+	Base, Epoch uint64
+
+	settings Settings
+	tables   []Table
+	buckets  []NodeID
+	ids      []NodeID  // of all members: one that is missing has been removed
+	members  []revised // those that changed
+	ranges   []Range   // those that changed, in order; each replaces whatever it overlaps
+}
+
+// Since returns what changed after an epoch. It needs no history, as members and
+// ranges record when they last changed. The delta is whole for epoch 0 and for
+// an epoch of another generation.
+func (t *Topology) Since(epoch uint64) Delta {
+	if t == nil {
+		return Delta{}
+	}
+	if epoch/epochsPerGeneration != t.Generation() {
+		epoch = 0
+	}
+	d := Delta{
+		Cluster:  t.cluster,
+		Base:     min(epoch, t.epoch),
+		Epoch:    t.epoch,
+		settings: t.settings,
+		tables:   t.tables,
+		buckets:  t.buckets,
+		ids:      make([]NodeID, len(t.roster.members)),
+	}
+	for i, m := range t.roster.members {
+		d.ids[i] = m.ID
+		if t.roster.revisions[i] > epoch {
+			d.members = append(d.members, t.roster.at(i))
+		}
+	}
+	var changed []int
+	for i := range t.records {
+		if t.records[i].revision > epoch {
+			changed = append(changed, i)
+		}
+	}
+	d.ranges = make([]Range, len(changed))
+	for at, i := range changed {
+		d.ranges[at] = t.Range(i)
+	}
+	return d
+}
+
+// Apply returns the topology that d leads to. Unless d is whole, t must be from
+// d.Base up to, but not including, d.Epoch. A whole delta applies to nil too,
+// and may lead to an older epoch than t's. A delta that is damaged, or is from
+// another cluster, is an error.
+func (t *Topology) Apply(d Delta) (*Topology, error) {
+	if t != nil && d.Cluster != t.cluster {
+		return nil, fmt.Errorf("ring: the delta is from cluster %v, not %v; check the seeds", d.Cluster, t.cluster)
+	}
+	if d.Base == 0 {
+		t = &Topology{}
+	} else if t.Epoch() < d.Base || t.Epoch() >= d.Epoch || t.Generation() != d.Epoch/epochsPerGeneration {
+		return nil, fmt.Errorf("ring: a delta from epoch %d to %d does not follow epoch %d; fetch the changes since that one", d.Base, d.Epoch, t.Epoch())
+	}
+	members, err := t.roster.apply(d)
+	if err != nil {
+		return nil, err
+	}
+	count := 0
+	for range t.overlay(d.ranges) {
+		count++
+	}
+	h := header{cluster: d.Cluster, epoch: d.Epoch, settings: d.settings, tables: d.tables, buckets: d.buckets}
+	return build(h, members, count, t.overlay(d.ranges))
+}
+
+func (r roster) apply(d Delta) (roster, error) {
+	changed := newRoster(slices.Clone(d.members))
+	list := make([]revised, len(d.ids))
+	for at, id := range d.ids {
+		if i, ok := changed.index[id]; ok {
+			list[at] = changed.at(i)
+		} else if i, ok := r.index[id]; ok {
+			list[at] = r.at(i)
+		} else {
+			return roster{}, invalid("nothing is known of member %v", id)
+		}
+	}
+	return newRoster(list), nil
+}
+
+// overlay yields the changed ranges, and between them those of t that none
+// overlaps. Whether they fit together is for build to check.
+func (t *Topology) overlay(changed []Range) iter.Seq[Range] {
+	return func(yield func(Range) bool) {
+		i := 0
+		for _, r := range changed {
+			for ; i < t.Len() && t.span(i).Start < r.End; i++ {
+				if t.span(i).End <= r.Start && !yield(t.Range(i)) {
+					return
+				}
+			}
+			if !yield(r) {
+				return
+			}
+		}
+		for ; i < t.Len(); i++ {
+			if !yield(t.Range(i)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package ring
+
+import (
+	"errors"
+	"math"
+	"slices"
+)
+
+const ringFormat = 1
+
+// MarshalBinary encodes the ring, with all that later calls of Add and Remove
+// depend on. The first byte is the format's version.
+func (r *Ring) MarshalBinary() ([]byte, error) {
+	if err := checkRing(r.strategy, r.nodes); err != nil {
+		return nil, err
+	}
+	var w writer
+	w.int(ringFormat)
+	w.int(int(r.strategy))
+	w.bool(r.balanced)
+	w.int(len(r.nodes))
+	for _, n := range r.nodes {
+		w.node(n)
+	}
+	if r.hashed() {
+		return w, nil
+	}
+	if r.strategy == Jump {
+		w.int(len(r.buckets))
+		for _, id := range r.buckets {
+			w.number(uint64(id))
+		}
+	} else {
+		w.int(len(r.cuts.lasts))
+		for _, last := range r.cuts.lasts {
+			w.fixed(last)
+		}
+	}
+	for _, owner := range r.owners {
+		w.int(int(owner))
+	}
+	return w, nil
+}
+
+// UnmarshalBinary sets r, which nothing else may be using, to an encoded ring.
+// Damaged data is an error and leaves r as it was.
+func (r *Ring) UnmarshalBinary(data []byte) error {
+	in := newReader(data, ringFormat)
+	next := Ring{strategy: Strategy(in.number(math.MaxUint8)), balanced: in.bool()}
+	next.nodes = readList(in.count(maxTotalWeight, minNodeSize), in.node)
+	if err := checkRing(next.strategy, next.nodes); err != nil {
+		in.fail(err)
+	}
+	var lasts []uint64
+	if in.err == nil && !next.hashed() {
+		lasts = next.readArcs(in)
+	}
+	if err := in.finish("ring"); err != nil {
+		return err
+	}
+	if next.hashed() {
+		next.hash()
+	} else {
+		next.cuts = newCuts(lasts)
+	}
+	*r = next
+	return nil
+}
+
+// readArcs reads the buckets and the owners, and returns the arcs' last positions.
+func (r *Ring) readArcs(in *reader) (lasts []uint64) {
+	if r.strategy == Jump {
+		r.buckets = readList(in.count(maxTotalWeight, 1), func() NodeID { return NodeID(in.int(len(r.nodes))) })
+		lasts = make([]uint64, slots)
+		for slot := range lasts {
+			lasts[slot] = lastOfSlot(slot)
+		}
+	} else {
+		lasts = readList(in.count(maxRanges, 8), in.fixed)
+	}
+	r.owners = readList(len(lasts), func() uint16 { return uint16(in.int(len(r.nodes) - 1)) })
+
+	distinct := len(slices.Compact(slices.Clone(lasts))) == len(lasts)
+	if !distinct || !slices.IsSorted(lasts) || !slices.Contains(lasts, math.MaxUint64) {
+		in.fail(errors.New("its arcs do not cover the ring in order"))
+	}
+	if !r.placesAll() {
+		in.fail(errors.New("a node has no place on it"))
+	}
+	return lasts
+}
+
+// placesAll reports whether every node has a place, as the planner assumes: its
+// buckets on a jump ring, or else some arc.
+func (r *Ring) placesAll() bool {
+	places := make([]int, len(r.nodes)+1) // by the planner's id
+	if r.strategy == Jump {
+		for _, id := range r.buckets {
+			places[id]++
+		}
+		return slices.EqualFunc(r.nodes, places[1:], func(n Node, buckets int) bool { return buckets == n.weight() })
+	}
+	for _, owner := range r.owners {
+		places[idAt(int(owner))]++
+	}
+	return !slices.Contains(places[1:], 0)
+}
