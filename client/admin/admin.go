@@ -1,0 +1,159 @@
+// Package admin operates a cluster: founding it, describing it, draining
+// nodes, and recovering from losses.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+// What the calls return.
+type (
+	Status      = protocol.ClusterStatus //nolint:revive // documented where it is defined
+	NodeStatus  = protocol.NodeStatus    //nolint:revive // likewise
+	TableStatus = protocol.TableStatus   //nolint:revive // likewise
+	Recovery    = protocol.Recovery      //nolint:revive // likewise
+	Holdings    = protocol.Holdings      //nolint:revive // likewise
+	Digest      = protocol.Digest        //nolint:revive // likewise
+)
+
+const pollInterval = 50 * time.Millisecond
+
+// Cluster says how to reach a cluster. Each call makes its own connections.
+type Cluster struct {
+	Seeds   []string
+	Network transport.Network // nil for the operating system's
+}
+
+// Init founds a cluster on the first seed that answers, waiting for one to
+// listen until ctx ends. If that node or any that it can reach is in a cluster
+// already, Init changes nothing and returns false.
+func (c Cluster) Init(ctx context.Context, s ring.Settings) (founded bool, err error) {
+	if err := s.Validate(); err != nil {
+		return false, err
+	}
+	err = poll(ctx, func() (bool, error) {
+		founded, err = ask(ctx, c, protocol.Init, s)
+		return !errors.Is(err, client.ErrUnavailable), err
+	})
+	return founded, err
+}
+
+// Status describes the cluster.
+func (c Cluster) Status(ctx context.Context) (Status, error) {
+	return ask(ctx, c, protocol.Report, struct{}{})
+}
+
+// Wait returns once the cluster is settled with exactly that many nodes up, or
+// with any number if nodes is 0. If ctx ends first, the error says what was missing.
+func (c Cluster) Wait(ctx context.Context, nodes int) (last Status, err error) {
+	turn := 0
+	err = poll(ctx, func() (bool, error) {
+		turned := c // a seed that is cut off must not be the only one asked
+		if turn++; len(c.Seeds) > 0 {
+			at := turn % len(c.Seeds)
+			turned.Seeds = append(c.Seeds[at:len(c.Seeds):len(c.Seeds)], c.Seeds[:at]...)
+		}
+		s, err := turned.Status(ctx)
+		if err != nil {
+			return false, err
+		}
+		last = s
+		switch {
+		case !s.Settled:
+			return false, fmt.Errorf("not settled: %s", strings.Join(s.Waiting, "; "))
+		case nodes != 0 && len(s.Nodes) != nodes:
+			return false, fmt.Errorf("%d nodes are up, not %d", len(s.Nodes), nodes)
+		}
+		return true, nil
+	})
+	return last, err
+}
+
+// Leave drains the named node, which then stops, and returns when it holds
+// nothing. A node that is down is given up, and its copies are rebuilt.
+func (c Cluster) Leave(ctx context.Context, name string) error {
+	before, err := c.Status(ctx)
+	if err != nil {
+		return err
+	}
+	var others Cluster // the seed may be the very node that goes
+	others.Network = c.Network
+	for _, n := range before.Nodes {
+		if n.Name != name {
+			others.Seeds = append(others.Seeds, n.Addr)
+		}
+	}
+	switch len(others.Seeds) {
+	case len(before.Nodes):
+		return fmt.Errorf("no member is named %q; `demo-node status` lists them", name)
+	case 0:
+		return fmt.Errorf("%q is the last node, so nobody can take its rows", name)
+	}
+	return poll(ctx, func() (bool, error) {
+		_, err := ask(ctx, others, protocol.Leave, name)
+		return err == nil || errors.Is(err, protocol.ErrRefused), err
+	})
+}
+
+// Recover is the way out after a majority of voters, or the last copy of a
+// range, is lost for good. It gives up every member that does not answer, and
+// the rows that only they had. Unless confirm is set, it only tells what that is.
+func (c Cluster) Recover(ctx context.Context, confirm bool) (Recovery, error) {
+	return ask(ctx, c, protocol.Recover, confirm)
+}
+
+// Inspect sums up what the node at addr stores. It reads every row there.
+func (c Cluster) Inspect(ctx context.Context, addr string) (Holdings, error) {
+	return ask(ctx, Cluster{[]string{addr}, c.Network}, protocol.Inspect, struct{}{})
+}
+
+// ask puts a request to the first seed that can answer it.
+func ask[Request, Reply any](ctx context.Context, c Cluster, m transport.Method[Request, Reply], req Request) (reply Reply, err error) {
+	if c.Network == nil {
+		c.Network = transport.System{}
+	}
+	pool := transport.NewPool(c.Network)
+	defer pool.Close()
+	var errs []error
+	for _, seed := range c.Seeds {
+		addrs, err := c.Network.Resolve(ctx, seed)
+		errs = append(errs, err)
+		for _, addr := range addrs {
+			reply, err = m.Call(ctx, pool.Link(addr, transport.Identity{}), req)
+			_, answered := errors.AsType[*transport.Error](err)
+			if err == nil || answered && !errors.Is(err, client.ErrNotFounded) {
+				return reply, err
+			}
+			errs = append(errs, err)
+		}
+	}
+	return reply, fmt.Errorf("%w: check that one of %q is running and founded: %w", client.ErrUnavailable, c.Seeds, errors.Join(errs...))
+}
+
+// poll calls try until it is done or ctx ends.
+func poll(ctx context.Context, try func() (done bool, err error)) error {
+	var last error
+	for {
+		done, err := try()
+		if done {
+			return err
+		}
+		if ctx.Err() == nil || last == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), last)
+		case <-time.After(pollInterval):
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+// A batch goes out in windows of at most this many rows or bytes, each with
+// the default deadline to itself.
+const (
+	windowRows  = 2048
+	windowBytes = 16 << 20
+)
+
+// GetMany returns the keys' values in their order, with nil where there is no
+// row. It asks all owners at once. Each read is linearizable, but together
+// they are no snapshot. An error is a [*BatchError].
+func (c *Client) GetMany(ctx context.Context, keys []string) ([][]byte, error) {
+	values := make([][]byte, len(keys))
+	err := c.batch(ctx, len(keys),
+		func(i int) protocol.Request { return protocol.Request{Key: keys[i]} },
+		func(i int, p *protocol.Reply) { values[i] = p.Value })
+	return values, err
+}
+
+// PutMany stores rows, at all owners at once, and not atomically. An error is
+// a [*BatchError].
+func (c *Client) PutMany(ctx context.Context, rows map[string][]byte, opts ...WriteOption) error {
+	keys := make([]string, 0, len(rows))
+	for key := range rows {
+		keys = append(keys, key)
+	}
+	return c.batch(ctx, len(keys),
+		func(i int) protocol.Request { return write(protocol.OpPut, keys[i], rows[keys[i]], opts) },
+		func(int, *protocol.Reply) {})
+}
+
+// PutItems is [Client.PutMany] for rows that may be documents, such as those
+// from [Client.Scan]. It ignores their versions, and counts the rows that it
+// replaced. Of two items with one key, either may end up stored.
+func (c *Client) PutItems(ctx context.Context, items []Item, opts ...WriteOption) (replaced int, err error) {
+	err = c.batch(ctx, len(items), func(i int) protocol.Request {
+		q := write(protocol.OpPut, items[i].Key, items[i].Value, opts)
+		if q.Flags |= protocol.Existed; items[i].Document {
+			q.Flags |= protocol.Document
+		}
+		return q
+	}, func(_ int, p *protocol.Reply) {
+		if p.Flags&protocol.Existed != 0 {
+			replaced++
+		}
+	})
+	return replaced, err
+}
+
+// batch runs n requests, and passes the replies of those that succeed to took.
+func (c *Client) batch(ctx context.Context, n int, request func(int) protocol.Request, took func(int, *protocol.Reply)) error {
+	var (
+		r       = newRound()
+		window  = make([]call, min(n, windowRows))
+		valid   = make([]*call, 0, len(window))
+		failed  = map[string]error{}
+		stopped error // once a window runs out of time, so would the rest
+	)
+	for first := 0; first < n; {
+		rows, bytes := 0, 0
+		for valid = valid[:0]; rows < len(window) && first+rows < n && bytes < windowBytes; rows++ {
+			k := &window[rows]
+			*k = call{request: request(first + rows), err: stopped}
+			if k.err == nil {
+				k.err = check(&k.request)
+			}
+			if k.err == nil {
+				valid = append(valid, k)
+				bytes += len(k.request.Value)
+			}
+		}
+		if len(valid) > 0 {
+			c.run(ctx, r, valid)
+		}
+		for i := range rows {
+			switch k := &window[i]; {
+			case k.err == nil:
+				took(first+i, &k.reply)
+			case !errors.Is(k.err, ErrNotFound):
+				failed[k.request.Key] = k.err
+				if stopped == nil && (errors.Is(k.err, ErrUnavailable) || errors.Is(k.err, ErrOutcomeUnknown)) {
+					stopped = fmt.Errorf("%w: not sent, since an earlier part of the batch got no answer", ErrUnavailable)
+				}
+			}
+		}
+		first += rows
+	}
+	if len(failed) > 0 {
+		return &BatchError{failed}
+	}
+	return nil
+}

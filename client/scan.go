@@ -1,0 +1,95 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+const maxScanSpans = 1024 // looked at for one page
+
+// Scan yields every row, in no useful order and in bounded memory. A row that
+// exists throughout comes exactly once, whatever happens to the cluster. If
+// some part cannot be read, the scan ends with an error. The default deadline
+// applies to each page.
+func (c *Client) Scan(ctx context.Context) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		if c.Topology() == nil {
+			if err := c.Refresh(ctx); err != nil {
+				yield(Item{}, err)
+				return
+			}
+		}
+		for unread := []ring.Span{c.view.Load().table.Span()}; len(unread) > 0; {
+			page, err := c.scanPage(ctx, unread)
+			if err != nil {
+				yield(Item{}, err)
+				return
+			}
+			for _, row := range page.Rows {
+				if !yield(Item{string(row.Key), row.Value, Version{Term: row.Term, Seq: row.Seq}, row.Document}, nil) {
+					return
+				}
+			}
+			unread = page.Rest
+		}
+	}
+}
+
+// scanPage reads some of the spans from the owner of the first. The page's Rest is all the others.
+func (c *Client) scanPage(ctx context.Context, spans []ring.Span) (protocol.ScanReply, error) {
+	start := time.Now()
+	ctx, cancel := c.bounded(ctx, start)
+	defer cancel()
+	for n := 1; ; n++ {
+		v := c.view.Load()
+		owner, asked, others := v.divide(spans)
+		link := v.links[slices.IndexFunc(v.topo.Members(), func(m ring.Member) bool { return m.ID == owner })]
+		attempt, cancel := context.WithTimeout(ctx, attemptPatience+time.Since(start))
+		page, err := protocol.Scan.Call(attempt, link, protocol.ScanRequest{Epoch: v.topo.Epoch(), Table: v.table.ID, Spans: asked})
+		cancel()
+		if err == nil && slices.Equal(page.Rest, asked) {
+			err = errors.New("the node at " + link.Addr + " cannot serve its range")
+		}
+		if err == nil {
+			page.Rest = append(page.Rest, others...)
+			return page, nil
+		}
+		if n > 1 { // the first refusal is most often a lease being renewed
+			c.doubt(link)
+		}
+		if stop := c.pause(ctx, v, min(time.Duration(n*n)*time.Millisecond, maxPause)); stop != nil {
+			return page, fmt.Errorf("%w: the scan is incomplete: %w: %w", ErrUnavailable, stop, err)
+		}
+	}
+}
+
+// divide cuts the leading spans at the edges of ranges, and picks out the
+// pieces that have the same owner as the first.
+func (v *view) divide(spans []ring.Span) (owner ring.NodeID, owned, others []ring.Span) {
+	for i, span := range spans {
+		for span.Start < span.End {
+			if len(owned)+len(others) >= maxScanSpans {
+				return owner, owned, slices.Concat(others, []ring.Span{span}, spans[i+1:])
+			}
+			r := v.topo.Range(max(0, v.topo.Locate([]byte(span.Start))))
+			piece := span
+			if r.End > span.Start {
+				piece.End = min(span.End, r.End)
+			}
+			if owner == 0 || owner == r.Primary() {
+				owner, owned = r.Primary(), append(owned, piece)
+			} else {
+				others = append(others, piece)
+			}
+			span.Start = piece.End
+		}
+	}
+	return owner, owned, others
+}

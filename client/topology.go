@@ -1,0 +1,220 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+const (
+	refreshPause  = 20 * time.Millisecond // between refreshes that failing calls ask for
+	watchInterval = 250 * time.Millisecond
+	maxSources    = 5 // members asked in one refresh before the seeds are
+)
+
+// view is a topology with its connections. It is replaced, never edited.
+type view struct {
+	topo     *ring.Topology // nil until a node has answered
+	table    ring.Table
+	links    []*transport.Link // by index of member
+	replaced chan struct{}
+}
+
+// staleness is the evidence that the view is out of date. Callers add to it,
+// and one goroutine refreshes for them all.
+type staleness struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	epoch   uint64          // the newest that a reply has carried
+	source  *transport.Link // the node that has it
+	doubted bool            // an attempt failed, and no node has said why
+	failed  *transport.Link // where it failed
+	turn    int             // rotates the sources, as any one of them may be behind
+	err     error           // of the latest refresh
+}
+
+// Topology returns the cached topology: nil only if no node has answered yet.
+func (c *Client) Topology() *ring.Topology { return c.view.Load().topo }
+
+// Owner returns the node that serves key according to the cached topology.
+func (c *Client) Owner(key string) ring.Node {
+	v := c.view.Load()
+	if v.topo == nil {
+		return ring.Node{}
+	}
+	return v.topo.Members()[v.topo.Route(v.table, key)].Node
+}
+
+// Watch yields the cached topology and then newer ones, until ctx ends or the
+// client is closed. It skips those that are replaced while the loop's body runs.
+func (c *Client) Watch(ctx context.Context) iter.Seq[*ring.Topology] {
+	return func(yield func(*ring.Topology) bool) {
+		var seen *ring.Topology
+		for {
+			v := c.view.Load()
+			if v.topo == seen {
+				c.doubt(nil)
+			} else if seen = v.topo; !yield(seen) {
+				return
+			}
+			if c.pause(ctx, v, watchInterval) != nil {
+				return
+			}
+		}
+	}
+}
+
+// Refresh asks a node for the topology now. Calls do so by themselves when they need to.
+func (c *Client) Refresh(ctx context.Context) error {
+	ctx, cancel := c.bounded(ctx, time.Now())
+	defer cancel()
+	c.refreshes.Add(1)
+	v := c.view.Load()
+	var unresolved error
+	got, err := protocol.Fetch(ctx, v.topo, c.sources(ctx, v, &unresolved))
+	if err == nil {
+		c.writers.learnTime(got.Time, time.Since(c.born))
+		c.adopt(got.Topology)
+	} else {
+		if unresolved != nil {
+			err = fmt.Errorf("%w\n%w", err, unresolved)
+		}
+		err = fmt.Errorf("no node gave the topology; check that one of %q is running and founded: %w", c.seeds, err)
+	}
+	c.stale.mu.Lock()
+	c.stale.err = err
+	c.stale.mu.Unlock()
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return nil
+}
+
+// sources yields the node known to be ahead, then other members, then the
+// seeds, resolved anew, since every member may have moved.
+func (c *Client) sources(ctx context.Context, v *view, unresolved *error) iter.Seq[*transport.Link] {
+	s := &c.stale
+	s.mu.Lock()
+	s.turn++
+	var links []*transport.Link
+	if s.source != nil && s.epoch > v.topo.Epoch() {
+		links = append(links, s.source)
+	}
+	for i := range v.links {
+		at := (s.turn + i) % len(v.links)
+		if len(links) < maxSources && v.links[at] != s.failed && !v.topo.Members()[at].Down {
+			links = append(links, v.links[at])
+		}
+	}
+	if s.failed != nil {
+		links = append(links, s.failed)
+	}
+	s.source, s.failed, s.epoch = nil, nil, 0
+	s.mu.Unlock()
+
+	return func(yield func(*transport.Link) bool) {
+		for _, l := range links {
+			if !yield(l) {
+				return
+			}
+		}
+		for _, seed := range c.seeds {
+			addrs, err := c.network.Resolve(ctx, seed)
+			if err != nil {
+				*unresolved = err
+			}
+			for _, addr := range addrs {
+				if !yield(c.pool.Link(addr, transport.Identity{Cluster: v.topo.Cluster()})) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// adopt takes a lock because refreshes race, and the epoch must never go back.
+func (c *Client) adopt(t *ring.Topology) {
+	c.stale.mu.Lock()
+	defer c.stale.mu.Unlock()
+	old := c.view.Load()
+	if t.Epoch() <= old.topo.Epoch() {
+		return
+	}
+	next := &view{topo: t, table: t.Tables()[0], replaced: make(chan struct{})}
+	for _, m := range t.Members() {
+		next.links = append(next.links, c.pool.Link(m.Addr, transport.Identity{Cluster: t.Cluster(), Node: m.ID}))
+	}
+	c.view.Store(next)
+	close(old.replaced)
+	c.pool.Retain(func(l *transport.Link) bool { return slices.Contains(next.links, l) })
+	c.log.Debug("topology refreshed", "epoch", t.Epoch(), "nodes", len(next.links))
+}
+
+// heardOf notes that the node behind a link has an epoch newer than the view's.
+func (c *Client) heardOf(epoch uint64, source *transport.Link) {
+	c.stale.note(func(s *staleness) {
+		if epoch > s.epoch {
+			s.epoch, s.source = epoch, source
+		}
+	})
+}
+
+// doubt notes that an attempt over a link, which may be nil, got no answer.
+func (c *Client) doubt(failed *transport.Link) {
+	c.stale.note(func(s *staleness) { s.doubted, s.failed = true, failed })
+}
+
+func (s *staleness) note(change func(*staleness)) {
+	s.mu.Lock()
+	change(s)
+	s.mu.Unlock()
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Client) refreshLoop() {
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-c.stale.wake:
+		}
+		c.stale.mu.Lock()
+		doubted, behind := c.stale.doubted, c.stale.epoch > c.Topology().Epoch()
+		c.stale.doubted = false
+		c.stale.mu.Unlock()
+		if !doubted && !behind {
+			continue
+		}
+		if err := c.Refresh(c.ctx); err != nil {
+			c.log.Debug("refresh failed", "error", err)
+		}
+		if doubted {
+			_ = c.pause(c.ctx, c.view.Load(), refreshPause) // the next turn sees a Close
+		}
+	}
+}
+
+// pause waits for d, or less if v is replaced.
+func (c *Client) pause(ctx context.Context, v *view, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-c.ctx.Done():
+	case <-v.replaced:
+	case <-time.After(d):
+	}
+	if c.ctx.Err() != nil {
+		return ErrClosed
+	}
+	return ctx.Err()
+}

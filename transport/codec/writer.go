@@ -1,0 +1,52 @@
+package codec
+
+import "github.com/vmihailenco/msgpack/v5"
+
+// Writer appends values to Buf. Memory cannot fail, so nor can it.
+type Writer struct {
+	Buf []byte
+	enc *msgpack.Encoder
+}
+
+// NewWriter returns an empty Writer.
+func NewWriter() *Writer {
+	w := new(Writer)
+	w.enc = msgpack.NewEncoder((*output)(w))
+	return w
+}
+
+// Fields starts an array of n elements.
+func (w *Writer) Fields(n int) { _ = w.enc.EncodeArrayLen(n) }
+
+// Uint writes an unsigned integer.
+func (w *Writer) Uint(n uint64) { _ = w.enc.EncodeUint(n) }
+
+// Int writes a signed integer.
+func (w *Writer) Int(n int64) { _ = w.enc.EncodeInt(n) }
+
+// Bool writes a boolean.
+func (w *Writer) Bool(b bool) { _ = w.enc.EncodeBool(b) }
+
+// Bytes writes a binary value.
+func (w *Writer) Bytes(b []byte) {
+	_ = w.enc.EncodeBytesLen(len(b))
+	w.Buf = append(w.Buf, b...)
+}
+
+// String writes a string's bytes as a binary value: a key need not be UTF-8.
+func (w *Writer) String(s string) {
+	_ = w.enc.EncodeBytesLen(len(s))
+	w.Buf = append(w.Buf, s...)
+}
+
+type output Writer
+
+func (o *output) Write(p []byte) (int, error) {
+	o.Buf = append(o.Buf, p...)
+	return len(p), nil
+}
+
+func (o *output) WriteByte(b byte) error {
+	o.Buf = append(o.Buf, b)
+	return nil
+}

@@ -1,0 +1,76 @@
+package transport
+
+import (
+	"net"
+	"runtime"
+	"sync"
+
+	"github.com/onehop-go/onehop/transport/codec"
+)
+
+// outbox gathers a connection's outgoing frames, so that one system call
+// carries all that arrived during the one before.
+type outbox struct {
+	sock net.Conn
+	wake chan struct{}
+
+	mu      sync.Mutex
+	written sync.Cond // a write has ended
+	queued  *codec.Writer
+	spare   []byte
+	claimed bool // somebody has undertaken to write what is queued
+	writing bool
+}
+
+func (o *outbox) init(sock net.Conn) {
+	o.sock, o.wake, o.queued = sock, make(chan struct{}, 1), codec.NewWriter()
+	o.written.L = &o.mu
+}
+
+// post has the write loop send what is queued. The caller holds mu.
+func (o *outbox) post() {
+	if o.claimed || len(o.queued.Buf) == 0 {
+		return
+	}
+	o.claimed = true
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// write sends what is queued from the calling goroutine, which saves a
+// handoff. The caller holds mu, which is released meanwhile.
+func (o *outbox) write() {
+	if o.writing {
+		return // that writer posts the rest
+	}
+	if out := o.queued.Buf; len(out) > 0 {
+		o.queued.Buf, o.claimed, o.writing = o.spare[:0], true, true
+		o.mu.Unlock()
+		if _, err := o.sock.Write(out); err != nil {
+			o.sock.Close() // the read loop finds out, and cleans up
+		}
+		o.mu.Lock()
+		if o.spare = nil; cap(out) <= maxKeptBuffer {
+			o.spare = out
+		}
+		o.written.Broadcast()
+	}
+	o.claimed, o.writing = false, false
+	o.post()
+}
+
+func (o *outbox) writeLoop(done <-chan struct{}) {
+	for {
+		select {
+		case <-done:
+			return
+		case <-o.wake:
+		}
+		runtime.Gosched() // lets runnable senders join this write
+		o.mu.Lock()
+		o.write()
+		o.mu.Unlock()
+	}
+}

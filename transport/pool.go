@@ -1,0 +1,182 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	dialTimeout = time.Second
+	// A failed dial's error stands this long, however many callers ask.
+	redialPause = 10 * time.Millisecond
+)
+
+// Pool holds one [Link] for each node and address.
+type Pool struct {
+	network Network
+	// Broken, if set before use, hears of each connection that ends and each
+	// dial that fails. It must not block.
+	Broken func(*Link, error)
+
+	mu      sync.Mutex
+	links   map[target]*Link
+	closed  bool
+	running sync.WaitGroup
+}
+
+type target struct {
+	addr string
+	want Identity
+}
+
+// NewPool returns an empty pool on a network.
+func NewPool(network Network) *Pool {
+	return &Pool{network: network, links: map[target]*Link{}}
+}
+
+// Link returns the link to a node at an address. It connects on first use.
+func (p *Pool) Link(addr string, want Identity) *Link {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l := p.links[target{addr, want}]
+	if l == nil {
+		l = &Link{Addr: addr, Want: want, pool: p}
+		l.ctx, l.cancel = context.WithCancel(context.Background())
+		p.links[target{addr, want}] = l
+	}
+	return l
+}
+
+// Retain closes and forgets the links that keep turns down, sparing those
+// with calls in flight.
+func (p *Pool) Retain(keep func(*Link) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for t, l := range p.links {
+		if !keep(l) && !l.busy() {
+			l.cancel()
+			delete(p.links, t)
+		}
+	}
+}
+
+// Close closes every link, and waits for their goroutines.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	for _, l := range p.links {
+		l.cancel()
+	}
+	p.mu.Unlock()
+	p.running.Wait()
+}
+
+// Link is a connection that is dialled on demand, once for all callers, and
+// again after it breaks.
+type Link struct {
+	Addr string
+	Want Identity
+
+	pool   *Pool
+	ctx    context.Context
+	cancel context.CancelFunc
+	conn   atomic.Pointer[Conn]
+	dial   *dial // the latest, while it stands; guarded by pool.mu
+}
+
+type dial struct {
+	done chan struct{}
+	conn *Conn
+	err  error
+}
+
+// Ready returns the connection if it is up. Otherwise it returns nil, and
+// sees to it that a dial is under way.
+func (l *Link) Ready() *Conn {
+	conn := l.conn.Load()
+	if conn == nil {
+		l.start()
+	}
+	return conn
+}
+
+// Conn returns the connection, waiting for a dial if it must. An error matches [ErrNotSent].
+func (l *Link) Conn(ctx context.Context) (*Conn, error) {
+	if conn := l.conn.Load(); conn != nil {
+		return conn, nil
+	}
+	var err error
+	d := l.start()
+	select {
+	case <-ctx.Done():
+		err = fmt.Errorf("connecting to %s: %w", l.Addr, ctx.Err())
+	case <-d.done:
+		err = d.err
+	}
+	if err != nil {
+		return nil, unsent{err}
+	}
+	return d.conn, nil
+}
+
+func (l *Link) start() *dial {
+	p := l.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l.dial != nil {
+		return l.dial
+	}
+	l.dial = &dial{done: make(chan struct{})}
+	if d := l.dial; p.closed || l.ctx.Err() != nil {
+		d.err = net.ErrClosed
+		close(d.done)
+	} else {
+		p.running.Go(func() { l.run(d) })
+	}
+	return l.dial
+}
+
+// run lives as long as one connection, or one failed dial.
+func (l *Link) run(d *dial) {
+	ctx, cancel := context.WithTimeout(l.ctx, dialTimeout)
+	d.conn, d.err = Dial(ctx, l.pool.network, l.Addr, l.Want)
+	cancel()
+	l.conn.Store(d.conn)
+	close(d.done)
+
+	cause := d.err
+	if cause == nil {
+		select {
+		case <-d.conn.done:
+		case <-l.ctx.Done():
+		}
+		l.conn.Store(nil)
+		d.conn.Close()
+		cause = d.conn.err
+	} else {
+		select {
+		case <-time.After(redialPause):
+		case <-l.ctx.Done():
+		}
+	}
+	l.pool.mu.Lock()
+	l.dial = nil
+	l.pool.mu.Unlock()
+	if l.pool.Broken != nil && l.ctx.Err() == nil {
+		l.pool.Broken(l, cause)
+	}
+}
+
+func (l *Link) busy() bool {
+	c := l.conn.Load()
+	if c == nil {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.calls() > 0
+}

@@ -1,0 +1,200 @@
+// Package protocol holds the messages between clients and nodes.
+// docs/protocol.md describes them for other implementations.
+package protocol
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/codec"
+)
+
+// Limits on what a row holds.
+const (
+	MaxKey   = 4 << 10
+	MaxValue = 16 << 20
+	MaxDepth = 128 // of a document's arrays and maps
+)
+
+// KindRow is the kind of frame that carries a [Request].
+const KindRow = transport.FirstKind
+
+// Op is what a request does to its row.
+type Op uint8
+
+// The operations. All but OpGet are writes.
+const (
+	OpGet Op = iota
+	OpPut
+	OpDelete
+	OpIncr
+)
+
+// Flags qualify a request or a reply.
+type Flags uint8
+
+// The flags.
+const (
+	Document  Flags = 1 << iota // the value is a msgpack document
+	IfAbsent                    // write only if there is no row
+	IfVersion                   // write only if the row has the request's version
+	Existed                     // in a request, asks whether there was a row; in a reply, there was
+	Repeat                      // an earlier attempt of this write may have arrived, or may yet
+)
+
+// Writer is one of a client's lanes. It has one write in flight at a time, so
+// a node needs to remember only its latest result.
+type Writer struct {
+	Client uint64 // random
+	Lane   uint32
+}
+
+// WriteID is the same in every attempt of a write.
+type WriteID struct {
+	Writer
+	Seq  uint64 // rises with each of the writer's writes
+	Sent int64  // cluster time of the first attempt, in Unix milliseconds
+}
+
+// Encode writes the id as four values.
+func (id *WriteID) Encode(w *codec.Writer) {
+	w.Uint(id.Client)
+	w.Uint(uint64(id.Lane))
+	w.Uint(id.Seq)
+	w.Int(id.Sent)
+}
+
+// Decode reads what Encode wrote.
+func (id *WriteID) Decode(r *codec.Reader) {
+	*id = WriteID{Writer{r.Uint(), uint32(r.Uint())}, r.Uint(), r.Int()}
+}
+
+// Request reads or writes one row.
+type Request struct {
+	Op    Op
+	Epoch uint64 // the newest that the caller has heard of
+	Table uint32
+	Key   string
+
+	// For writes only.
+	ID      WriteID
+	Flags   Flags
+	Version ring.Version
+	TTL     int64 // milliseconds; 0 for no expiry
+	Delta   int64
+	Value   []byte
+}
+
+const readFields, writeFields = 4, 14
+
+// Encode implements [transport.Message].
+func (q *Request) Encode(w *codec.Writer) {
+	if q.Op == OpGet {
+		w.Fields(readFields)
+	} else {
+		w.Fields(writeFields)
+	}
+	w.Uint(uint64(q.Op))
+	w.Uint(q.Epoch)
+	w.Uint(uint64(q.Table))
+	w.String(q.Key)
+	if q.Op == OpGet {
+		return
+	}
+	q.ID.Encode(w)
+	w.Uint(uint64(q.Flags))
+	w.Uint(q.Version.Term)
+	w.Uint(q.Version.Seq)
+	w.Int(q.TTL)
+	w.Int(q.Delta)
+	w.Bytes(q.Value)
+}
+
+// Decode reads a request. Value, and the key, which is returned instead of
+// being set, are part of r's input.
+func (q *Request) Decode(r *codec.Reader) (key []byte) {
+	fields, op := r.Len(), r.Uint()
+	*q = Request{Op: Op(op), Epoch: r.Uint(), Table: uint32(r.Uint())}
+	key = r.Bytes()
+	if op == uint64(OpGet) && fields == readFields {
+		return key
+	}
+	if op == uint64(OpGet) || op > uint64(OpIncr) || fields != writeFields {
+		r.Fail(fmt.Errorf("there is no operation %d with %d fields", op, fields))
+	}
+	q.ID.Decode(r)
+	q.Flags = Flags(r.Uint())
+	q.Version = ring.Version{Term: r.Uint(), Seq: r.Uint()}
+	q.TTL, q.Delta, q.Value = r.Int(), r.Int(), r.Bytes()
+	return key
+}
+
+// Check reports a request that is past a limit. Both ends call it.
+func (q *Request) Check() error {
+	switch {
+	case len(q.Key) > MaxKey:
+		return fmt.Errorf("the key has %d bytes, and the limit is 4 KiB; use a shorter one, such as its hash", len(q.Key))
+	case len(q.Value) > MaxValue:
+		return fmt.Errorf("the value has %d bytes, and the limit is 16 MiB; split it over several keys", len(q.Value))
+	case q.TTL < 0:
+		return errors.New("the time to live must be positive")
+	case q.Flags&Document != 0:
+		if err := codec.Check(q.Value, MaxDepth); err != nil {
+			return fmt.Errorf("bad document: %w", err)
+		}
+	}
+	return nil
+}
+
+// Status is the outcome of one attempt.
+type Status uint8
+
+// Up to Invalid a status is the answer. After the rest, the client tries again.
+const (
+	OK       Status = iota
+	NotFound        // there is no such row
+	Conflict        // a condition failed
+	Invalid         // the request cannot apply; Value says why
+	Moved           // not applied; ask Owner, whose address is in Value
+	Busy            // not applied; Value says why
+	InDoubt         // the write was ordered, and may yet commit or not; Value says why
+	Stale           // not applied: the write was first sent too long ago to tell whether it was before
+)
+
+// Reply answers a [Request].
+type Reply struct {
+	Status  Status
+	Epoch   uint64
+	Time    int64 // cluster time; set for writes
+	Flags   Flags
+	Version ring.Version
+	Owner   ring.NodeID
+	Value   []byte
+}
+
+const replyFields = 8
+
+// Encode implements [transport.Message].
+func (p *Reply) Encode(w *codec.Writer) {
+	w.Fields(replyFields)
+	w.Uint(uint64(p.Status))
+	w.Uint(p.Epoch)
+	w.Int(p.Time)
+	w.Uint(uint64(p.Flags))
+	w.Uint(p.Version.Term)
+	w.Uint(p.Version.Seq)
+	w.Uint(uint64(p.Owner))
+	w.Bytes(p.Value)
+}
+
+// Decode reads a reply. Value is part of r's input.
+func (p *Reply) Decode(r *codec.Reader) {
+	r.Fields(replyFields)
+	status := r.Uint()
+	if status > uint64(Stale) {
+		r.Fail(fmt.Errorf("there is no status %d", status))
+	}
+	*p = Reply{Status(status), r.Uint(), r.Int(), Flags(r.Uint()), ring.Version{Term: r.Uint(), Seq: r.Uint()}, ring.NodeID(r.Uint()), r.Bytes()}
+}
