@@ -230,3 +230,33 @@ func TestConcurrentSyncsShareTheDisk(t *testing.T) {
 		}
 	})
 }
+
+func TestDamagedTableStopsTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := vfs.NewMem()
+		for range 2 { // reopening moves the rows from the log to a table
+			s := mustOpen(t, fs, "data")
+			check(t, put(s, []byte("key"), Row{}))
+			check(t, s.Close())
+		}
+		names, err := fs.List("data/" + pebbleName)
+		check(t, err)
+		for _, name := range names {
+			if strings.HasSuffix(name, ".sst") {
+				content, err := fs.UnsafeGetFileDataBuffer(fs.PathJoin("data", pebbleName, name))
+				check(t, err)
+				content[0] ^= 0xff
+			}
+		}
+		s, err := Open(fs, "data", nil)
+		if err == nil { // a compaction may or may not have met the damage by now
+			err = s.Scan(nil, nil, func([]byte, Row) bool { return true })
+			if s.Sync() == nil || s.Close() == nil {
+				t.Error("the store carried on")
+			}
+		}
+		if err == nil || !strings.Contains(err.Error(), "checksum") {
+			t.Errorf("got %v, want a checksum error", err)
+		}
+	})
+}

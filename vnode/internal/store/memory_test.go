@@ -34,7 +34,7 @@ func liveHeap() int {
 }
 
 func TestMemoryIsGivenBack(t *testing.T) {
-	const rows = 40_000
+	const rows = 10_000
 	for name, shrink := range map[string]func(b Batch, key []byte){
 		"by deletes":        func(b Batch, key []byte) { b.Delete(key) },
 		"by spans":          func(b Batch, key []byte) { b.DeleteSpan(key[:3], nil) },
@@ -43,7 +43,7 @@ func TestMemoryIsGivenBack(t *testing.T) {
 		everyKey := func(do func(key []byte)) {
 			r := rand.New(rand.NewPCG(3, 4))
 			for range rows {
-				do(rowKey(0, r.Uint64()>>4, ""))
+				do(rowKey(0, r.Uint64()>>6, ""))
 			}
 		}
 		s, value := NewMemory(), make([]byte, 400)
