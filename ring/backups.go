@@ -1,6 +1,13 @@
 package ring
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
+
+// storedSlack is how many times as much as another a node may store before
+// copies move for no other reason than that.
+const storedSlack = 1.03
 
 // A rule is how many copies every arc has, and in at least how many zones.
 type rule struct{ copies, zones int }
@@ -86,30 +93,67 @@ func (p *planner) welcomes(a *arc, h *holder) bool {
 	return inZone(backups, h.zone) == 0 || slices.Contains(backups, h) || zonesOf(backups) >= p.rule.zones
 }
 
-// takeBackups moves backups to the joiner h, each from whoever stores most by
-// then, until it stores as much as those that the zones let it take from.
-func (p *planner) takeBackups(h *holder) {
+// takeBackups moves backups to h, each from whoever stores most by then, until
+// none that it can take from stores over slack times as much. It reports
+// whether any moved.
+func (p *planner) takeBackups(h *holder, slack float64) (moved bool) {
 	if p.rule.copies == 1 {
-		return
+		return false
 	}
+	confined := p.rule.zones == p.rule.copies && p.zoneStores(h.zone) > almostAll
 	for q := p.donorsTo(h, (*holder).storedLoad); len(q) > 0; {
 		d := q.pop()
-		if d.load <= h.storedLoad() {
-			return
+		if d.load <= slack*h.storedLoad() {
+			break
+		}
+		if confined && d.zone != h.zone { // h's zone has its copy of everything: spare the search
+			continue
 		}
 		a := d.draw(&d.backups, &p.random, func(a *arc) bool { return p.canReplace(a, d.holder, h) })
 		if a != nil {
 			a.drop(slices.Index(a.home, d.holder))
 			a.add(h)
 			q.push(d, d.storedLoad())
+			moved = true
+		}
+	}
+	return moved
+}
+
+func (p *planner) zoneStores(zone int) (stored float64) {
+	for _, h := range p.holders {
+		if h.zone == zone {
+			stored += h.stored
+		}
+	}
+	return stored
+}
+
+// level moves backups between nodes that stay. That is needed only where a node
+// or a zone is so heavy that it holds nearly everything, since then the copies
+// that had to move anyway offer too little choice.
+func (p *planner) level() {
+	byStored := func(a, b *holder) int { return cmp.Compare(a.storedLoad(), b.storedLoad()) }
+	for moved := true; moved; {
+		moved = false
+		enough := slices.MaxFunc(p.holders, byStored).storedLoad() / storedSlack
+		light := slices.DeleteFunc(slices.Clone(p.holders), func(h *holder) bool { return h.storedLoad() >= enough })
+		slices.SortFunc(light, byStored)
+		stuck := map[int]bool{} // zones whose lightest node could take nothing
+		for _, h := range light {
+			if stuck[h.zone] || h.stored > almostAll {
+				continue
+			}
+			stuck[h.zone] = !p.takeBackups(h, storedSlack)
+			moved = moved || !stuck[h.zone]
 		}
 	}
 }
 
 // canReplace reports whether old backs up a, and h in its place would keep the
-// rule and be no fuller than old is now.
+// rule and be lighter than old is now.
 func (p *planner) canReplace(a *arc, old, h *holder) bool {
-	if slices.Index(a.home, old) < 1 || slices.Contains(a.home, h) || (h.stored+a.size())/h.weight > old.storedLoad() {
+	if slices.Index(a.home, old) < 1 || slices.Contains(a.home, h) || (h.stored+a.size())/h.weight >= almostAll*old.storedLoad() {
 		return false
 	}
 	losesZone := old.zone != h.zone && inZone(a.home, old.zone) == 1 && inZone(a.home, h.zone) > 0

@@ -71,6 +71,11 @@ func (t *Topology) Apply(d Delta) (*Topology, error) {
 	} else if t.Epoch() < d.Base || t.Epoch() >= d.Epoch || t.Generation() != d.Epoch/epochsPerGeneration {
 		return nil, fmt.Errorf("ring: a delta from epoch %d to %d does not follow epoch %d; fetch the changes since that one", d.Base, d.Epoch, t.Epoch())
 	}
+	// Since would leave such a change out, and the next process would never hear of it.
+	if slices.ContainsFunc(d.ranges, func(r Range) bool { return r.Revision <= d.Base }) ||
+		slices.ContainsFunc(d.members, func(m revised) bool { return m.revision <= d.Base }) {
+		return nil, invalid("a change since epoch %d has an earlier revision", d.Base)
+	}
 	members, err := t.roster.apply(d)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 )
@@ -212,7 +213,7 @@ func (p *planner) rewrite(old []Range, revision uint64) (ranges []Range, changed
 	for _, a := range p.sorted() {
 		r := rest
 		if _, last := rest.positions(); a.last < last {
-			r.End = string(appendBound([]byte(nil), 0, a.last+1))
+			r.End = string(binary.BigEndian.AppendUint64([]byte(r.Start[:ringIDSize]), a.last+1))
 			r.Revision, rest.Revision, rest.Start = revision, revision, r.End
 			changed = true
 		} else if old = old[1:]; len(old) > 0 {

@@ -7,6 +7,64 @@ import (
 	"github.com/onehop-go/onehop/ring"
 )
 
+var caches = []ring.Node{
+	{Name: "a", Addr: "127.0.0.1:7101"},
+	{Name: "b", Addr: "127.0.0.1:7102"},
+	{Name: "c", Addr: "127.0.0.1:7103"},
+}
+
+func Example() {
+	r, err := ring.New(ring.Ketama, caches)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, key := range []string{"cart:1", "cart:2", "cart:3"} {
+		fmt.Println(key, r.Owner(key).Addr)
+	}
+	// Output:
+	// cart:1 127.0.0.1:7102
+	// cart:2 127.0.0.1:7101
+	// cart:3 127.0.0.1:7103
+}
+
+func ExampleRing_Add() {
+	three, err := ring.New(ring.Ketama, caches, ring.Balanced())
+	if err != nil {
+		log.Fatal(err)
+	}
+	four, err := three.Add(ring.Node{Name: "d", Addr: "127.0.0.1:7104"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	movedTo := map[string]int{}
+	for i := range 10_000 {
+		key := fmt.Sprint("cart:", i)
+		if owner := four.Owner(key); owner != three.Owner(key) {
+			movedTo[owner.Name]++
+		}
+	}
+	fmt.Println(movedTo)
+	// Output: map[d:2544]
+}
+
+func ExampleRing_MarshalBinary() {
+	r, err := ring.New(ring.Ketama, caches, ring.Balanced())
+	if err != nil {
+		log.Fatal(err)
+	}
+	data, err := r.MarshalBinary()
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	var shared ring.Ring // in another process
+	if err := shared.UnmarshalBinary(data); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(shared.Owner("cart:1") == r.Owner("cart:1"))
+	// Output: true
+}
+
 func ExampleDraft() {
 	t, err := ring.Found(42, ring.Member{ID: 1, Node: ring.Node{Name: "a"}}, ring.Settings{})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 type planner struct {
 	strategy Strategy
 	replicas int
-	arcs     []*arc    // in order up to inOrder; arcs cut off since then follow
+	arcs     []*arc    // new ones go at the end
 	inOrder  int       // how many of the first arcs are in order
 	holders  []*holder // the placed nodes
 	buckets  []*holder // of a jump ring; nil where vacant
@@ -121,8 +121,7 @@ func (p *planner) has(id NodeID) bool { return p.indexOf(id) >= 0 }
 // fair returns the part of the ring that h should own.
 func (p *planner) fair(h *holder) float64 { return h.weight / p.weight }
 
-// join places a new node. Unless a zone was already short of a copy, everything
-// that moves goes to that node.
+// join places a new node. The keys that change owner all go to it.
 func (p *planner) join(id NodeID, n Node) {
 	h := p.enrol(id, n)
 	p.begin()
@@ -132,7 +131,8 @@ func (p *planner) join(id NodeID, n Node) {
 		p.joinKetama(h)
 	}
 	p.repair(h.tokens)
-	p.takeBackups(h)
+	p.takeBackups(h, 1)
+	p.level()
 }
 
 // leave shares out what a node holds, unless it is the last.
@@ -157,6 +157,7 @@ func (p *planner) leave(id NodeID) {
 	}
 	slices.SortFunc(short, largestFirst) // the small ones then even out what is left
 	p.repair(short)
+	p.level()
 }
 
 func (p *planner) rename(old, heir NodeID) {
@@ -201,7 +202,7 @@ func (p *planner) split(a *arc, part float64) *arc {
 	return end
 }
 
-// almostAll keeps a product with a uint64, which float64 rounds, within uint64.
+// almostAll is 1, less more than the rounding that sums of shares gather.
 const almostAll = 1 - 1.0/(1<<32)
 
 // sorted returns the arcs in order of position.

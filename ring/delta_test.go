@@ -1,0 +1,184 @@
+package ring
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+func decode(data []byte) (Delta, error) {
+	var d Delta
+	err := d.UnmarshalBinary(data)
+	return d, err
+}
+
+func overWire(d Delta) Delta { return must(decode(must(d.MarshalBinary()))) }
+
+// randomEdit makes one of the changes that a cluster makes. fresh is an unused id.
+func randomEdit(d *Draft, random *rand.Rand, fresh NodeID) {
+	m := d.Members()[random.IntN(len(d.Members()))]
+	switch random.IntN(6) {
+	case 0, 1:
+		admit(d, fresh)
+	case 2:
+		d.Unplace(m.ID)
+		settle(d)
+		if !d.Range(0).Holds(m.ID) {
+			d.RemoveMember(m.ID)
+		}
+	case 3:
+		d.SetMember(Member{Node: m.Node, ID: fresh, Volatile: true})
+		d.Inherit(m.ID, fresh)
+	case 4:
+		m.Boot, m.Down, m.Voter = m.Boot+1, !m.Down, !m.Voter
+		d.SetMember(m)
+	case 5:
+		for range 20 {
+			i := random.IntN(d.Len())
+			d.SetReplicas(i, d.Range(i).Home[:1], d.Range(i).Home[1:])
+			d.Renew(random.IntN(d.Len()))
+		}
+	}
+}
+
+func sameTopology(a, b *Topology) bool {
+	return reflect.DeepEqual(a.header, b.header) && reflect.DeepEqual(a.roster, b.roster) && a.bounds == b.bounds &&
+		slices.Equal(a.records, b.records) && slices.Equal(a.ids, b.ids)
+}
+
+func TestDeltaFromAnyEpochEqualsTheWhole(t *testing.T) {
+	for s, steps := range map[Strategy]int{Ketama: 25, Jump: 6} {
+		random := rand.New(rand.NewPCG(5, 6))
+		past := []*Topology{nil, cluster(s, 3)}
+		for step := range steps {
+			next := edit(past[len(past)-1], func(d *Draft) {
+				randomEdit(d, random, NodeID(100+step))
+				if step == steps/3 {
+					d.NextGeneration()
+				}
+			})
+			for i, old := range past {
+				base := old // or one before it: a delta may reach further back than needed
+				if random.IntN(2) == 0 {
+					base = past[random.IntN(i+1)]
+				}
+				if got := must(old.Apply(overWire(next.Since(base.Epoch())))); !sameTopology(got, next) {
+					t.Fatalf("%v: epoch %d plus the delta since %d differs from epoch %d", s, old.Epoch(), base.Epoch(), next.Epoch())
+				}
+			}
+			past = append(past, next)
+		}
+	}
+}
+
+func TestApplyRefusesDeltasThatDoNotFollow(t *testing.T) {
+	renew := func(d *Draft) { d.Renew(0) }
+	second := cluster(Ketama, 2)
+	third := edit(second, renew)
+	fourth := edit(third, renew)
+	for _, tc := range []struct {
+		onto  *Topology
+		delta Delta
+		want  string
+	}{
+		{nil, third.Since(2), "does not follow epoch 0"},
+		{second, fourth.Since(3), "does not follow epoch 2"},
+		{third, third.Since(2), "does not follow epoch 3"},
+		{fourth, third.Since(4), "does not follow epoch 4"},
+		{second, must(Found(8, member(1), Settings{})).Since(0), "from cluster"},
+		{nil, Delta{}, "has no id"},
+	} {
+		_, err := tc.onto.Apply(tc.delta)
+		wantError(t, err, tc.want)
+	}
+}
+
+func TestApplyRefusesDamage(t *testing.T) {
+	base := cluster(Ketama, 2)
+	next := edit(base, func(d *Draft) { admit(d, 3) })
+	for want, damage := range map[string]func(*Delta){
+		"starts at":           func(d *Delta) { d.ranges[1], d.ranges[2] = d.ranges[2], d.ranges[1] },
+		"cannot end":          func(d *Delta) { d.ranges[0].End += "x" },
+		"no range holds":      func(d *Delta) { d.Base, d.members, d.ranges = 0, next.Since(0).members, d.ranges[:9] },
+		"revision 4":          func(d *Delta) { d.ranges[0].Revision++ },
+		"earlier revision":    func(d *Delta) { d.ranges[0].Revision-- },
+		"term 0":              func(d *Delta) { d.ranges[0].Term = 0 },
+		"4 homes":             func(d *Delta) { d.ranges[0].Home = []NodeID{1, 2, 3, 1} },
+		"nothing is known":    func(d *Delta) { d.members = nil },
+		"have one id":         func(d *Delta) { d.ids = append(d.ids, 1) },
+		"other tables":        func(d *Delta) { d.tables = nil },
+		"setting is missing":  func(d *Delta) { d.settings.Grace = 0 },
+		"ketama ring has buc": func(d *Delta) { d.buckets = d.ids },
+		"not the slots": func(d *Delta) {
+			d.settings.Strategy, d.tables[0].Strategy, d.buckets = Jump, Jump, d.ids
+		},
+	} {
+		d := overWire(next.Since(base.Epoch()))
+		damage(&d)
+		_, err := base.Apply(d)
+		wantError(t, err, want)
+	}
+}
+
+func TestDeltaIsAMsgpackField(t *testing.T) {
+	type message struct {
+		Value, Zero  Delta
+		Pointer, Nil *Delta
+	}
+	topo := cluster(Ketama, 2)
+	whole := topo.Since(0)
+	var got message
+	if err := msgpack.Unmarshal(must(msgpack.Marshal(message{Value: whole, Pointer: &whole})), &got); err != nil {
+		t.Fatal(err)
+	}
+	if !sameTopology(must(topo.Apply(got.Value)), topo) || !sameTopology(must(topo.Apply(*got.Pointer)), topo) || got.Zero.Epoch != 0 || got.Nil != nil {
+		t.Error("the message changed on the way")
+	}
+}
+
+func TestTruncatedDeltasAreErrors(t *testing.T) {
+	base := cluster(Ketama, 2)
+	data := must(edit(base, func(d *Draft) { d.Renew(1); d.SetMember(member(3)) }).Since(2).MarshalBinary())
+	for size := range data {
+		_, err := decode(data[:size])
+		wantError(t, err, "cannot decode")
+	}
+}
+
+func FuzzDelta(f *testing.F) {
+	base := cluster(Ketama, 2)
+	next := edit(base, func(d *Draft) {
+		d.SetMember(member(3))
+		d.SetReplicas(5, []NodeID{2}, []NodeID{3})
+	})
+	oneRange := next.Since(0)
+	oneRange.ranges = oneRange.ranges[:1]
+	oneRange.ranges[0].Span = base.Tables()[0].Span()
+	for _, d := range []Delta{{}, next.Since(base.Epoch()), oneRange} {
+		f.Add(must(d.MarshalBinary()))
+	}
+
+	f.Fuzz(func(t *testing.T, data []byte) {
+		d, err := decode(data)
+		if err != nil {
+			return
+		}
+		topo, err := base.Apply(d)
+		if err != nil {
+			return
+		}
+		if !sameTopology(must(base.Apply(overWire(topo.Since(0)))), topo) {
+			t.Fatal("the topology does not survive encoding")
+		}
+		// Whatever Apply accepts, the planner must be able to work on.
+		draft := topo.Edit()
+		admit(draft, 999)
+		draft.Unplace(topo.Members()[topo.Route(topo.Tables()[0], "key")].ID)
+		if _, err := draft.Done(); err != nil && topo.Epoch() < maxEpoch {
+			t.Fatal(err)
+		}
+	})
+}

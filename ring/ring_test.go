@@ -1,0 +1,271 @@
+package ring
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var kinds = []struct {
+	name     string
+	strategy Strategy
+	opts     []Option
+	fullest  float64
+}{
+	{"hashed", Ketama, nil, 1.25},
+	{"balanced", Ketama, []Option{Balanced()}, 1.01},
+	{"jump", Jump, nil, 1.1},
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func node(i int) Node {
+	return Node{Name: fmt.Sprintf("node-%04d", i), Addr: fmt.Sprintf("127.0.0.1:%d", 7000+i)}
+}
+
+func nodes(n int) []Node {
+	list := make([]Node, n)
+	for i := range list {
+		list[i] = node(i)
+	}
+	return list
+}
+
+func keys(n int) []string {
+	list := make([]string, n)
+	for i := range list {
+		list[i] = fmt.Sprintf("user:%d", i)
+	}
+	return list
+}
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("got error %v, want one with %q", err, part)
+	}
+}
+
+func TestFindAgreesWithSearch(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, count := range []int{0, 1, 3, 1000} {
+		lasts := []uint64{math.MaxUint64}
+		for range count {
+			lasts = append(lasts, random.Uint64()>>random.IntN(64)) // crowded towards 0
+		}
+		slices.Sort(lasts)
+		c := newCuts(lasts)
+		for _, last := range lasts {
+			for _, position := range []uint64{last - 1, last, last + 1, random.Uint64()} {
+				if want, _ := slices.BinarySearch(lasts, position); c.find(position) != want {
+					t.Fatalf("find(%x) = %d, want %d", position, c.find(position), want)
+				}
+			}
+		}
+	}
+}
+
+func TestRingSharesFollowWeights(t *testing.T) {
+	for _, kind := range kinds {
+		list := nodes(6)
+		list[1].Weight, list[4].Weight = 2, 4
+		r := must(New(kind.strategy, list, kind.opts...))
+		loads := make([]float64, len(list))
+		for i, owner := range r.owners {
+			loads[owner] += share(r.cuts.first(i), r.cuts.lasts[i]) * 10 / float64(list[owner].weight())
+		}
+		t.Logf("%s: fullest %.4f", kind.name, slices.Max(loads))
+		if slices.Max(loads) > kind.fullest || slices.Min(loads) < 2-kind.fullest {
+			t.Errorf("%s: loads are %.3f", kind.name, loads)
+		}
+	}
+}
+
+func TestRingMovesOnlyTheChangedNodesKeys(t *testing.T) {
+	sample := keys(2000)
+	for _, kind := range kinds {
+		random := rand.New(rand.NewPCG(3, 4))
+		r := must(New(kind.strategy, nodes(8), kind.opts...))
+		for step := range 12 {
+			var next *Ring
+			changed := node(8 + step)
+			if list := r.Nodes(); step%4 < 2 {
+				changed = list[random.IntN(len(list))]
+				next = must(r.Remove(changed.Name))
+			} else {
+				next = must(r.Add(changed))
+			}
+			moved := 0
+			for _, key := range sample {
+				if from, to := r.Owner(key), next.Owner(key); from != to {
+					moved++
+					if from != changed && to != changed {
+						t.Fatalf("%s: %q moved from %v to %v because of %v", kind.name, key, from, to, changed)
+					}
+				}
+			}
+			if moved < len(sample)/12 || moved > len(sample)/5 {
+				t.Errorf("%s: %d of %d keys moved among 7 or 8 nodes", kind.name, moved, len(sample))
+			}
+			r = next
+		}
+	}
+}
+
+func TestHashedRingDependsOnTheSetAlone(t *testing.T) {
+	list := nodes(5)
+	a := must(must(New(Ketama, nodes(6))).Remove(node(5).Name))
+	slices.Reverse(list)
+	b := must(New(Ketama, list))
+	for _, key := range keys(2000) {
+		if a.Owner(key) != b.Owner(key) {
+			t.Fatalf("%q belongs to %v and to %v", key, a.Owner(key), b.Owner(key))
+		}
+	}
+}
+
+func TestRingKeepsItsOwnNodes(t *testing.T) {
+	list := nodes(1)
+	r := must(New(Ketama, list))
+	list[0].Name, r.Nodes()[0].Name = "x", "y"
+	if got := r.Owner("key"); got != node(0) {
+		t.Errorf("the owner became %v", got)
+	}
+}
+
+func TestRingRefusals(t *testing.T) {
+	heavy := nodes(17)
+	for i := range heavy {
+		heavy[i].Weight = maxWeight
+	}
+	for _, kind := range kinds {
+		for want, list := range map[string][]Node{
+			"no nodes":          nil,
+			"no name":           {{}},
+			"two nodes":         {{Name: "a"}, {Name: "a", Addr: "other"}},
+			"65 bytes":          {{Name: strings.Repeat("n", 65)}},
+			"node zone":         {{Name: "a", Zone: strings.Repeat("z", 65)}},
+			`"a\n" is not`:      {{Name: "a\n"}},
+			`"\xff" is not`:     {{Name: "a", Addr: "\xff"}},
+			"weight -1":         {{Name: "a", Weight: -1}},
+			"weight 257":        {{Name: "a", Weight: 257}},
+			"weights add up to": heavy,
+		} {
+			_, err := New(kind.strategy, list, kind.opts...)
+			wantError(t, err, want)
+		}
+		r := must(New(kind.strategy, nodes(1), kind.opts...))
+		_, err := r.Add(node(0))
+		wantError(t, err, "two nodes")
+		_, err = r.Remove("stranger")
+		wantError(t, err, "no node")
+		_, err = r.Remove(node(0).Name)
+		wantError(t, err, "last node")
+	}
+	_, err := New(Strategy(9), nodes(1))
+	wantError(t, err, "use ketama or jump")
+
+	var zero Ring
+	if got := zero.Owner("key"); got != (Node{}) {
+		t.Errorf("the zero ring has owner %v", got)
+	}
+	_, err = zero.MarshalBinary()
+	wantError(t, err, "no nodes")
+}
+
+func TestStrategyText(t *testing.T) {
+	for _, want := range []Strategy{Ketama, Jump} {
+		got := Strategy(9)
+		if err := got.UnmarshalText(must(want.MarshalText())); err != nil || got != want {
+			t.Errorf("%v came back as %v, %v", want, got, err)
+		}
+	}
+	wantError(t, new(Strategy).UnmarshalText([]byte("modulo")), "use ketama or jump")
+}
+
+func TestMarshalledRingKeepsItsHistory(t *testing.T) {
+	for _, kind := range kinds {
+		list := nodes(5)
+		list[3].Weight, list[3].Zone = 2, "東"
+		r := must(must(New(kind.strategy, list, kind.opts...)).Remove(node(1).Name))
+		data := must(r.MarshalBinary())
+		var shared Ring
+		if err := shared.UnmarshalBinary(data); err != nil {
+			t.Fatal(err)
+		}
+		if !reflect.DeepEqual(r, &shared) || !reflect.DeepEqual(must(r.Add(node(9))), must(shared.Add(node(9)))) {
+			t.Errorf("%s: the copy differs, or grows differently", kind.name)
+		}
+
+		wantError(t, shared.UnmarshalBinary(data[:len(data)-1]), "cannot decode")
+		wantError(t, shared.UnmarshalBinary(append(data, 0)), "follow its end")
+		wantError(t, shared.UnmarshalBinary(append([]byte{2}, data[1:]...)), "format 2")
+		if !reflect.DeepEqual(r, &shared) {
+			t.Errorf("%s: failing to decode changed the ring", kind.name)
+		}
+	}
+}
+
+func FuzzRing(f *testing.F) {
+	for _, kind := range kinds {
+		f.Add(must(must(New(kind.strategy, nodes(2), kind.opts...)).MarshalBinary()))
+	}
+	tiny := Ring{balanced: true, nodes: nodes(3), cuts: newCuts([]uint64{0, 1, 5, math.MaxUint64}), owners: []uint16{0, 1, 2, 1}}
+	f.Add(must(tiny.MarshalBinary()))
+
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var r, again Ring
+		if r.UnmarshalBinary(data) != nil {
+			return
+		}
+		encoded := must(r.MarshalBinary())
+		if err := again.UnmarshalBinary(encoded); err != nil || !bytes.Equal(must(again.MarshalBinary()), encoded) {
+			t.Fatalf("the ring does not survive encoding: %v", err)
+		}
+		grown, err := r.Add(Node{Name: "joiner"})
+		if err != nil {
+			return
+		}
+		shrunk := must(grown.Remove(r.Owner("key").Name))
+		if !slices.Contains(shrunk.Nodes(), shrunk.Owner("key")) {
+			t.Fatal("the key has no owner")
+		}
+		if err := again.UnmarshalBinary(must(shrunk.MarshalBinary())); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestOwnerAllocatesNothing(t *testing.T) {
+	for _, kind := range kinds {
+		r := must(New(kind.strategy, nodes(3), kind.opts...))
+		if n := testing.AllocsPerRun(100, func() { r.Owner("key") }); n > 0 {
+			t.Errorf("%s: %v allocations", kind.name, n)
+		}
+	}
+}
+
+func BenchmarkOwner(b *testing.B) {
+	const count = 1 << 16 // too many for the branch predictor to learn
+	sample := keys(count)
+	for _, kind := range kinds {
+		for _, size := range []int{10, 100, 1000} {
+			b.Run(fmt.Sprintf("%s/%d", kind.name, size), func(b *testing.B) {
+				r := must(New(kind.strategy, nodes(size), kind.opts...))
+				for i := 0; b.Loop(); i++ {
+					r.Owner(sample[i&(count-1)])
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package ring
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func member(id NodeID) Member { return Member{Node: node(int(id)), ID: id, Phase: Active} }
+
+func edit(t *Topology, change func(*Draft)) *Topology {
+	d := t.Edit()
+	change(d)
+	return must(d.Done())
+}
+
+func admit(d *Draft, id NodeID) {
+	d.SetMember(member(id))
+	d.Place(id)
+}
+
+// settle puts every copy where the strategy wants it.
+func settle(d *Draft) {
+	for i := range d.Len() {
+		d.SetReplicas(i, d.Range(i).Home, nil)
+	}
+}
+
+// cluster returns a settled topology, at epoch 2, of the members 1 to size.
+func cluster(s Strategy, size NodeID) *Topology {
+	return edit(must(Found(7, member(1), Settings{Strategy: s})), func(d *Draft) {
+		for id := NodeID(2); id <= size; id++ {
+			admit(d, id)
+		}
+		settle(d)
+	})
+}
+
+func TestFound(t *testing.T) {
+	for s, ranges := range map[Strategy]int{Ketama: 256, Jump: 16384} {
+		topo := must(Found(7, Member{Node: node(1), ID: 1}, Settings{Strategy: s}))
+		if topo.Epoch() != 1 || topo.Cluster() != 7 || topo.Len() != ranges || topo.Shares()[1] != (Share{ranges, 1}) {
+			t.Errorf("%v: epoch %d, cluster %v, %d ranges, shares %v", s, topo.Epoch(), topo.Cluster(), topo.Len(), topo.Shares())
+		}
+		if want := (Settings{s, 3, 30 * time.Second, 64 << 20}); topo.Settings() != want {
+			t.Errorf("settings are %v, want %v", topo.Settings(), want)
+		}
+		if m, _ := topo.Member(1); m.Phase != Active || !m.Voter {
+			t.Errorf("the founder is %+v", m)
+		}
+		byName, _ := topo.Table("default")
+		if byID, ok := topo.TableByID(0); !ok || byID != byName || byID.Strategy != s {
+			t.Errorf("the table is %v by name and %v by id", byName, byID)
+		}
+	}
+	for want, s := range map[string]Settings{"8 replicas": {Replicas: 8}, "grace": {Grace: -1}, "throttle": {Throttle: -1}, "strategy": {Strategy: 9}} {
+		_, err := Found(7, member(1), s)
+		wantError(t, err, want)
+	}
+	_, err := Found(0, member(1), Settings{})
+	wantError(t, err, "cluster has no id")
+	_, err = Found(7, member(0), Settings{})
+	wantError(t, err, "has no id")
+}
+
+func TestRowKeys(t *testing.T) {
+	table := Table{ID: 300, Ring: 2}
+	for _, key := range []string{"", "a", "\x00\xff", strings.Repeat("k", 4096)} {
+		row := table.AppendRowKey([]byte("kept"), key)[len("kept"):]
+		if got, ok := table.PartitionKey(row); !ok || string(got) != key || !table.Span().Contains(row) {
+			t.Errorf("%.9q came back as %.9q, %v, or is outside the table's span", key, got, ok)
+		}
+		for _, other := range []Table{{ID: 300}, {Ring: 2}} {
+			if _, ok := other.PartitionKey(row); ok {
+				t.Errorf("%v accepts a row of %v", other, table)
+			}
+		}
+		if _, ok := table.PartitionKey(row[:len(row)-1]); ok {
+			t.Errorf("a truncated row key of %.9q was accepted", key)
+		}
+	}
+}
+
+func FuzzRowKey(f *testing.F) {
+	topo := cluster(Ketama, 3)
+	table := topo.Tables()[0]
+	for _, seed := range []string{"", "\x00", "\x00\x00", "\x00\x00\x80", "\x00\x00\xff", "\x00\x01", "\x00\x01 another ring", topo.Range(9).Start} {
+		f.Add([]byte(seed))
+	}
+	f.Add(table.AppendRowKey(nil, "key"))
+	f.Fuzz(func(t *testing.T, row []byte) {
+		i := topo.Locate(row)
+		if (i >= 0) != table.Span().Contains(row) || i >= 0 && !topo.Range(i).Contains(row) {
+			t.Errorf("Locate(%x) = %d", row, i)
+		}
+		if key, ok := table.PartitionKey(row); ok && !bytes.Contains(row, key) {
+			t.Errorf("PartitionKey(%x) = %x", row, key)
+		}
+	})
+}
+
+func TestClusterRoutesLikeARing(t *testing.T) {
+	for _, s := range []Strategy{Ketama, Jump} {
+		topo, r := cluster(s, 5), must(New(s, nodes(6)[1:], Balanced()))
+		table := topo.Tables()[0]
+		for _, key := range keys(2000) {
+			routed := topo.Members()[topo.Route(table, key)]
+			located := topo.Range(topo.Locate(table.AppendRowKey(nil, key)))
+			if routed.ID != located.Primary() || routed.Node != r.Owner(key) {
+				t.Fatalf("%v: %q is routed to %v, located at %v, and owned by %v", s, key, routed, located.Primary(), r.Owner(key))
+			}
+		}
+		for i, r := range topo.Ranges() {
+			if got := topo.Locate([]byte(r.Start)); got != i {
+				t.Fatalf("%v: the start of range %d is in range %d", s, i, got)
+			}
+		}
+	}
+}
+
+func TestLookupsAllocateNothing(t *testing.T) {
+	topo := cluster(Ketama, 3)
+	table, key, row := topo.Tables()[0], strings.Repeat("k", 100), make([]byte, 0, 128)
+	if n := testing.AllocsPerRun(100, func() {
+		row = table.AppendRowKey(row[:0], key)
+		topo.Range(topo.Locate(row)).Contains(row)
+		topo.Route(table, key)
+	}); n > 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestSettled(t *testing.T) {
+	for name, tc := range map[string]struct {
+		inSync, learners []NodeID
+		want             bool
+	}{
+		"at home":           {[]NodeID{1, 2, 3}, nil, true},
+		"backups reordered": {[]NodeID{1, 3, 2}, nil, true},
+		"other primary":     {[]NodeID{2, 1, 3}, nil, false},
+		"other backup":      {[]NodeID{1, 2, 4}, nil, false},
+		"short":             {[]NodeID{1, 2}, nil, false},
+		"learning":          {[]NodeID{1, 2, 3}, []NodeID{4}, false},
+	} {
+		if got := (Range{InSync: tc.inSync, Learners: tc.learners, Home: []NodeID{1, 2, 3}}).Settled(); got != tc.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestVersionsOrderByTermFirst(t *testing.T) {
+	if want := []Version{{1, 1}, {1, 9}, {2, 0}}; !slices.IsSortedFunc(want, Version.Compare) || want[2].Compare(want[1]) != 1 {
+		t.Errorf("%v is not in order", want)
+	}
+}
+
+func TestThousandNodes(t *testing.T) {
+	const size = 1000
+	topo := cluster(Ketama, size)
+	for id, s := range topo.Shares() {
+		if s.Tokens != tokensPerWeight || math.Abs(s.Primary*size-1) > 0.01 {
+			t.Fatalf("member %v has %+v", id, s)
+		}
+	}
+	next := edit(topo, func(d *Draft) {
+		d.Unplace(500)
+		admit(d, size+1)
+	})
+	owned, stored := make([]float64, size+2), make([]float64, size+2)
+	for _, r := range next.Ranges() {
+		part := share(r.positions()) * size
+		owned[r.Home[0]] += part
+		for _, id := range r.Home {
+			stored[id] += part / 3
+		}
+	}
+	figures{fullest: slices.Max(owned), stored: slices.Max(stored)}.within(t, ketamaLimits)
+
+	joined := edit(topo, func(d *Draft) { admit(d, size+1) })
+	bytes := len(must(joined.Since(topo.Epoch()).MarshalBinary()))
+	t.Logf("a join's delta takes %d bytes", bytes)
+	if bytes > 64<<10 {
+		t.Error("want at most 64 KiB")
+	}
+}
