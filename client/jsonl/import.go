@@ -1,0 +1,207 @@
+package jsonl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"sync"
+
+	"github.com/onehop-go/onehop/client"
+)
+
+const (
+	// lanes is how many batches are in flight. A key always takes the same
+	// lane, and a lane sends one batch at a time, so the last record wins.
+	lanes = 4
+	// A batch is sent when it reaches either bound.
+	batchRows  = 1024
+	batchBytes = 1 << 20
+)
+
+// Imported counts an import's work.
+type Imported struct {
+	Stored   int // records written
+	Replaced int // those that took the place of a row, be it an earlier record's
+}
+
+// Import stores each JSON object in r as a document, under the value of its
+// field keyField; see [Reader] for the layouts. Of records with one key, the
+// last wins, so importing a file again is harmless. If progress is not nil it
+// is called with the totals after each batch, one call at a time.
+//
+// Import stops at the first bad record, with a [*RecordError], having stored
+// all those before it and none after. When the cluster fails or ctx ends, the
+// counts cover what was acknowledged. It cannot interrupt a blocked r.Read.
+func Import(ctx context.Context, c *client.Client, r io.Reader, keyField string, progress func(Imported)) (Imported, error) {
+	put := func(ctx context.Context, items []client.Item) (int, error) { return c.PutItems(ctx, items) }
+	return (&importer{put: put, progress: progress}).run(ctx, NewReader(r, keyField))
+}
+
+type importer struct {
+	put      func(context.Context, []client.Item) (replaced int, err error)
+	progress func(Imported)
+}
+
+// An outcome is what became of one batch.
+type outcome struct {
+	Imported
+	err error
+}
+
+func (im *importer) run(ctx context.Context, records *Reader) (Imported, error) {
+	// A failure ends the reading, but lets batches in flight be counted.
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+
+	var (
+		workers  sync.WaitGroup
+		queues   [lanes]chan *batch
+		outcomes = make(chan outcome)
+		readErr  error
+	)
+	for i := range queues {
+		queues[i] = make(chan *batch)
+		workers.Go(func() {
+			for b := range queues[i] {
+				o := im.send(ctx, b)
+				outcomes <- o
+				if o.err != nil {
+					return
+				}
+			}
+		})
+	}
+	go func() {
+		readErr = deal(reading, records, queues)
+		for _, queue := range queues {
+			close(queue)
+		}
+		workers.Wait()
+		close(outcomes)
+	}()
+
+	var total Imported
+	var putErr error
+	for o := range outcomes {
+		total.Stored += o.Stored
+		total.Replaced += o.Replaced
+		if o.err != nil && putErr == nil {
+			putErr = o.err
+			stopReading()
+		}
+		if im.progress != nil {
+			im.progress(total)
+		}
+	}
+	if err := cmp.Or(putErr, readErr); err != nil {
+		return total, fmt.Errorf("%w; %v, and importing again is harmless", err, total)
+	}
+	return total, nil
+}
+
+// String gives the counts in words.
+func (n Imported) String() string {
+	rows := "rows"
+	if n.Stored == 1 {
+		rows = "row"
+	}
+	return fmt.Sprintf("%d %s stored (%d replaced an existing row)", n.Stored, rows, n.Replaced)
+}
+
+// deal gathers records into a batch for each lane, and queues the batches.
+func deal(ctx context.Context, records *Reader, queues [lanes]chan *batch) error {
+	var open [lanes]batch
+	flush := func(lane int) error {
+		b := open[lane]
+		if len(b.items) == 0 {
+			return nil
+		}
+		open[lane] = b.successor()
+		select {
+		case queues[lane] <- &b:
+			return ctx.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	seed := maphash.MakeSeed()
+	for {
+		key, doc, err := records.Next()
+		if err != nil {
+			for lane := range lanes {
+				if err := flush(lane); err != nil {
+					return err
+				}
+			}
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+		lane := int(maphash.String(seed, key) % lanes)
+		if open[lane].add(key, doc); open[lane].full() {
+			if err := flush(lane); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (im *importer) send(ctx context.Context, b *batch) outcome {
+	replaced, err := im.put(ctx, b.items)
+	o := outcome{Imported{Replaced: replaced}, err}
+	var failed map[string]error
+	if partial, ok := errors.AsType[*client.BatchError](err); ok {
+		failed = partial.Failed
+	} else if err != nil {
+		return o
+	}
+	for i, item := range b.items {
+		if failed[item.Key] == nil {
+			o.Stored += 1 + b.repeats[i]
+			o.Replaced += b.repeats[i]
+		}
+	}
+	return o
+}
+
+// A batch holds the last record for each of its keys.
+type batch struct {
+	items   []client.Item
+	repeats []int          // for each item, the earlier records that it overrode
+	index   map[string]int // into items
+	docs    []byte         // backs the items' values
+}
+
+func (b *batch) add(key string, doc []byte) {
+	b.docs = append(b.docs, doc...)
+	doc = b.docs[len(b.docs)-len(doc):]
+	if i, ok := b.index[key]; ok {
+		b.items[i].Value = doc
+		b.repeats[i]++
+		return
+	}
+	if b.index == nil {
+		b.index = make(map[string]int)
+	}
+	b.index[key] = len(b.items)
+	b.items = append(b.items, client.Item{Key: key, Value: doc, Document: true})
+	b.repeats = append(b.repeats, 0)
+}
+
+func (b *batch) full() bool { return len(b.items) == batchRows || len(b.docs) >= batchBytes }
+
+// successor returns an empty batch sized like b, and takes over b's index,
+// which sending does not need.
+func (b *batch) successor() batch {
+	clear(b.index)
+	return batch{
+		items:   make([]client.Item, 0, len(b.items)),
+		repeats: make([]int, 0, len(b.items)),
+		index:   b.index,
+		docs:    make([]byte, 0, min(len(b.docs), batchBytes)*9/8),
+	}
+}
