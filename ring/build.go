@@ -31,13 +31,12 @@ func build(h header, members roster, count int, ranges iter.Seq[Range]) (*Topolo
 		return nil, err
 	}
 	t := &Topology{
-		header:    h,
-		roster:    members,
-		records:   make([]record, 0, count),
-		ids:       make([]NodeID, 0, count*min(h.settings.Replicas, len(members.members))+count/8),
-		primaries: make([]uint16, 0, count),
+		header:  h,
+		roster:  members,
+		records: make([]record, 0, count),
+		ids:     make([]NodeID, 0, count*min(h.settings.Replicas, len(members.members))+count/8),
 	}
-	lasts := make([]uint64, 0, count)
+	lasts, primaries := make([]uint64, 0, count), make([]uint16, 0, count)
 	var bounds strings.Builder
 	bounds.Grow(count*boundSize + ringIDSize)
 
@@ -50,7 +49,7 @@ func build(h header, members roster, count int, ranges iter.Seq[Range]) (*Topolo
 			return nil, invalid("more than %d ranges", maxRanges)
 		}
 		_, last := r.positions()
-		lasts = append(lasts, last)
+		lasts, primaries = append(lasts, last), append(primaries, uint16(members.index[r.InSync[0]]))
 		bounds.WriteString(r.Start)
 		t.pack(r)
 		rest.Start = r.End
@@ -62,7 +61,7 @@ func build(h header, members roster, count int, ranges iter.Seq[Range]) (*Topolo
 		return nil, invalid("the ranges are not the slots of a jump ring")
 	}
 	bounds.WriteString(rest.End)
-	t.bounds, t.cuts = bounds.String(), newCuts(lasts)
+	t.bounds, t.arcs = bounds.String(), newLookup(lasts, primaries)
 	return t, nil
 }
 
@@ -80,7 +79,6 @@ func (t *Topology) pack(r Range) {
 		t.ids = append(t.ids, r.Home...)
 	}
 	t.records = append(t.records, rec)
-	t.primaries = append(t.primaries, uint16(t.roster.index[r.InSync[0]]))
 }
 
 func (h header) validate() error {

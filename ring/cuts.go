@@ -5,14 +5,14 @@ import (
 )
 
 const (
-	extraIndexBits = 2  // four or more cells to an arc, so that few cells hold two cuts
-	maxIndexBits   = 18 // 1 MiB: a larger index loses to cache misses what it saves
+	extraIndexBits = 1  // two or more entries to an arc, so that few span two cuts
+	maxIndexBits   = 17 // 512 KiB
 )
 
 // cuts divides the 64-bit positions into arcs, and finds the arc of a position.
 type cuts struct {
 	lasts []uint64 // each arc's last position, ascending, up to the largest uint64
-	index []uint32 // by a position's top bits: the first arc that reaches that cell
+	index []uint32 // by a position's top bits: the first arc that reaches such a position
 	shift uint8
 }
 
@@ -20,11 +20,11 @@ func newCuts(lasts []uint64) cuts {
 	width := min(bits.Len(uint(len(lasts)-1))+extraIndexBits, maxIndexBits)
 	c := cuts{lasts: lasts, index: make([]uint32, 1<<width), shift: uint8(64 - width)}
 	arc := uint32(0)
-	for cell := range c.index {
-		for lasts[arc] < uint64(cell)<<c.shift {
+	for top := range c.index {
+		for lasts[arc] < uint64(top)<<c.shift {
 			arc++
 		}
-		c.index[cell] = arc
+		c.index[top] = arc
 	}
 	return c
 }

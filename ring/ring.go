@@ -14,8 +14,7 @@ type Ring struct {
 	strategy Strategy
 	balanced bool
 	nodes    []Node
-	cuts     cuts
-	owners   []uint16 // for each arc, an index into nodes
+	arcs     lookup
 	buckets  []NodeID // of a jump ring: an index into nodes plus 1, or 0 where vacant
 }
 
@@ -41,12 +40,18 @@ func New(s Strategy, nodes []Node, opts ...Option) (*Ring, error) {
 }
 
 // Owner returns the node that a key belongs to. It allocates nothing.
-func (r *Ring) Owner(key string) Node {
-	if len(r.owners) == 0 {
-		return Node{}
+func (r *Ring) Owner(key string) Node { return *r.owner(key) }
+
+// owner is apart so that Owner is inlined, and its caller copies the Node
+// straight from the list: returning one from a call costs more than the lookup.
+func (r *Ring) owner(key string) *Node {
+	if len(r.nodes) == 0 {
+		return &nobody
 	}
-	return r.nodes[r.owners[r.cuts.find(xxh3.HashString(key))]]
+	return &r.nodes[r.arcs.ownerAt(xxh3.HashString(key))]
 }
+
+var nobody Node
 
 // Nodes returns the nodes in the order that they were added.
 func (r *Ring) Nodes() []Node { return slices.Clone(r.nodes) }
@@ -95,29 +100,23 @@ func (r *Ring) hashed() bool { return r.strategy == Ketama && !r.balanced }
 func (r *Ring) next(nodes []Node, change func(*planner)) *Ring {
 	next := &Ring{strategy: r.strategy, balanced: r.balanced, nodes: nodes}
 	if r.hashed() {
-		next.hash()
+		next.arcs = newLookup(hashTokens(nodes))
 		return next
 	}
 	p := newPlanner(r.strategy, 1)
 	home := make([]NodeID, 1)
-	p.load(len(r.owners), r.buckets, func(id NodeID) Node { return r.nodes[id-1] }, func(i int) (uint64, []NodeID) {
-		home[0] = idAt(int(r.owners[i]))
-		return r.cuts.lasts[i], home
+	p.load(len(r.arcs.owners), r.buckets, func(id NodeID) Node { return r.nodes[id-1] }, func(i int) (uint64, []NodeID) {
+		home[0] = idAt(int(r.arcs.owners[i]))
+		return r.arcs.lasts[i], home
 	})
 	change(p)
 
-	lasts := make([]uint64, len(p.arcs))
-	next.owners = make([]uint16, len(p.arcs))
+	lasts, owners := make([]uint64, len(p.arcs)), make([]uint16, len(p.arcs))
 	for i, a := range p.sorted() {
-		lasts[i], next.owners[i] = a.last, uint16(a.owner().id-1)
+		lasts[i], owners[i] = a.last, uint16(a.owner().id-1)
 	}
-	next.cuts, next.buckets = newCuts(lasts), p.bucketIDs()
+	next.arcs, next.buckets = newLookup(lasts, owners), p.bucketIDs()
 	return next
-}
-
-func (r *Ring) hash() {
-	lasts, owners := hashTokens(r.nodes)
-	r.cuts, r.owners = newCuts(lasts), owners
 }
 
 func checkRing(s Strategy, nodes []Node) error {

@@ -56,7 +56,7 @@ func wantError(t *testing.T, err error, part string) {
 	}
 }
 
-func TestFindAgreesWithSearch(t *testing.T) {
+func TestLookupAgreesWithSearch(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, count := range []int{0, 1, 3, 1000} {
 		lasts := []uint64{math.MaxUint64}
@@ -64,11 +64,12 @@ func TestFindAgreesWithSearch(t *testing.T) {
 			lasts = append(lasts, random.Uint64()>>random.IntN(64)) // crowded towards 0
 		}
 		slices.Sort(lasts)
-		c := newCuts(lasts)
+		owners := readList(len(lasts), func() uint16 { return uint16(random.IntN(3)) })
+		c := newLookup(lasts, owners)
 		for _, last := range lasts {
 			for _, position := range []uint64{last - 1, last, last + 1, random.Uint64()} {
-				if want, _ := slices.BinarySearch(lasts, position); c.find(position) != want {
-					t.Fatalf("find(%x) = %d, want %d", position, c.find(position), want)
+				if want, _ := slices.BinarySearch(lasts, position); c.find(position) != want || c.ownerAt(position) != owners[want] {
+					t.Fatalf("%x is in arc %d of node %d, want %d of %d", position, c.find(position), c.ownerAt(position), want, owners[want])
 				}
 			}
 		}
@@ -81,8 +82,8 @@ func TestRingSharesFollowWeights(t *testing.T) {
 		list[1].Weight, list[4].Weight = 2, 4
 		r := must(New(kind.strategy, list, kind.opts...))
 		loads := make([]float64, len(list))
-		for i, owner := range r.owners {
-			loads[owner] += share(r.cuts.first(i), r.cuts.lasts[i]) * 10 / float64(list[owner].weight())
+		for i, owner := range r.arcs.owners {
+			loads[owner] += share(r.arcs.first(i), r.arcs.lasts[i]) * 10 / float64(list[owner].weight())
 		}
 		t.Logf("%s: fullest %.4f", kind.name, slices.Max(loads))
 		if slices.Max(loads) > kind.fullest || slices.Min(loads) < 2-kind.fullest {
@@ -220,7 +221,7 @@ func FuzzRing(f *testing.F) {
 	for _, kind := range kinds {
 		f.Add(must(must(New(kind.strategy, nodes(2), kind.opts...)).MarshalBinary()))
 	}
-	tiny := Ring{balanced: true, nodes: nodes(3), cuts: newCuts([]uint64{0, 1, 5, math.MaxUint64}), owners: []uint16{0, 1, 2, 1}}
+	tiny := Ring{balanced: true, nodes: nodes(3), arcs: newLookup([]uint64{0, 1, 5, math.MaxUint64}, []uint16{0, 1, 2, 1})}
 	f.Add(must(tiny.MarshalBinary()))
 
 	f.Fuzz(func(t *testing.T, data []byte) {

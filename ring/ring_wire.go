@@ -31,12 +31,12 @@ func (r *Ring) MarshalBinary() ([]byte, error) {
 			w.number(uint64(id))
 		}
 	} else {
-		w.int(len(r.cuts.lasts))
-		for _, last := range r.cuts.lasts {
+		w.int(len(r.arcs.lasts))
+		for _, last := range r.arcs.lasts {
 			w.fixed(last)
 		}
 	}
-	for _, owner := range r.owners {
+	for _, owner := range r.arcs.owners {
 		w.int(int(owner))
 	}
 	return w, nil
@@ -52,23 +52,23 @@ func (r *Ring) UnmarshalBinary(data []byte) error {
 		in.fail(err)
 	}
 	var lasts []uint64
+	var owners []uint16
 	if in.err == nil && !next.hashed() {
-		lasts = next.readArcs(in)
+		lasts, owners = next.readArcs(in)
 	}
 	if err := in.finish("ring"); err != nil {
 		return err
 	}
 	if next.hashed() {
-		next.hash()
-	} else {
-		next.cuts = newCuts(lasts)
+		lasts, owners = hashTokens(next.nodes)
 	}
+	next.arcs = newLookup(lasts, owners)
 	*r = next
 	return nil
 }
 
-// readArcs reads the buckets and the owners, and returns the arcs' last positions.
-func (r *Ring) readArcs(in *reader) (lasts []uint64) {
+// readArcs reads the buckets into r, and returns each arc's last position and owner.
+func (r *Ring) readArcs(in *reader) (lasts []uint64, owners []uint16) {
 	if r.strategy == Jump {
 		r.buckets = readList(in.count(maxTotalWeight, 1), func() NodeID { return NodeID(in.int(len(r.nodes))) })
 		lasts = make([]uint64, slots)
@@ -78,21 +78,21 @@ func (r *Ring) readArcs(in *reader) (lasts []uint64) {
 	} else {
 		lasts = readList(in.count(maxRanges, 8), in.fixed)
 	}
-	r.owners = readList(len(lasts), func() uint16 { return uint16(in.int(len(r.nodes) - 1)) })
+	owners = readList(len(lasts), func() uint16 { return uint16(in.int(len(r.nodes) - 1)) })
 
 	distinct := len(slices.Compact(slices.Clone(lasts))) == len(lasts)
 	if !distinct || !slices.IsSorted(lasts) || !slices.Contains(lasts, math.MaxUint64) {
 		in.fail(errors.New("its arcs do not cover the ring in order"))
 	}
-	if !r.placesAll() {
+	if !r.placesAll(owners) {
 		in.fail(errors.New("a node has no place on it"))
 	}
-	return lasts
+	return lasts, owners
 }
 
 // placesAll reports whether every node has a place, as the planner assumes: its
 // buckets on a jump ring, or else some arc.
-func (r *Ring) placesAll() bool {
+func (r *Ring) placesAll(owners []uint16) bool {
 	places := make([]int, len(r.nodes)+1) // by the planner's id
 	if r.strategy == Jump {
 		for _, id := range r.buckets {
@@ -100,7 +100,7 @@ func (r *Ring) placesAll() bool {
 		}
 		return slices.EqualFunc(r.nodes, places[1:], func(n Node, buckets int) bool { return buckets == n.weight() })
 	}
-	for _, owner := range r.owners {
+	for _, owner := range owners {
 		places[idAt(int(owner))]++
 	}
 	return !slices.Contains(places[1:], 0)

@@ -21,11 +21,10 @@ type Topology struct {
 
 	// The ranges are packed into a few slices without pointers, because there
 	// may be hundreds of thousands, in every client.
-	cuts      cuts
-	bounds    string // every range's Start, then the last End
-	records   []record
-	ids       []NodeID
-	primaries []uint16 // indexes into the roster, kept apart for Route's cache
+	arcs    lookup // its owners are the primaries, as indexes into the roster
+	bounds  string // every range's Start, then the last End
+	records []record
+	ids     []NodeID
 }
 
 // header is the small part of a topology, which every delta carries whole.
@@ -178,13 +177,13 @@ func (t *Topology) Locate(rowKey []byte) int {
 	if binary.BigEndian.Uint16(rowKey) != t.tables[0].Ring {
 		return -1
 	}
-	return t.cuts.find(binary.BigEndian.Uint64(rowKey[ringIDSize:]))
+	return t.arcs.find(binary.BigEndian.Uint64(rowKey[ringIDSize:]))
 }
 
 // Route returns the index into Members of the primary for a partition key of
 // one of the topology's tables. It allocates nothing.
 func (t *Topology) Route(_ Table, key string) int {
-	return int(t.primaries[t.cuts.find(xxh3.HashString(key))])
+	return int(t.arcs.ownerAt(xxh3.HashString(key)))
 }
 
 // Floor returns how many in-sync copies the range with the index needs to accept
@@ -195,7 +194,7 @@ func (t *Topology) Floor(int) int { return t.roster.floor(t.settings.Replicas) }
 func (t *Topology) Shares() map[NodeID]Share {
 	list := make([]Share, len(t.roster.members))
 	for i, r := range t.Ranges() {
-		list[t.primaries[i]].Primary += share(t.cuts.first(i), t.cuts.lasts[i])
+		list[t.arcs.owners[i]].Primary += share(t.arcs.first(i), t.arcs.lasts[i])
 		list[t.roster.index[r.Home[0]]].Tokens++
 	}
 	shares := make(map[NodeID]Share, len(list))
