@@ -93,6 +93,30 @@ func TestGrowShrinkAndRegrow(t *testing.T) {
 	phase("growing again", grow)
 }
 
+func TestLargeClusters(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		strategy Strategy
+		node     func(*history) Node
+		limits   figures
+	}{
+		{"3 zones", Ketama, smallestZone(3), ketamaLimits},
+		{"10 zones", Ketama, anyZone(10), ketamaLimits},
+		{"weights", Ketama, weighted, ketamaLimits},
+		{"jump", Jump, plain, figures{stored: 1.05}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			h := newHistory(t, tc.strategy, 3, 1)
+			size := scale(40, 1000)
+			for range size {
+				h.add(tc.node(h))
+			}
+			h.churn(scale(4, 60), size-10, size+10, tc.node)
+			h.worst.within(t, tc.limits)
+		})
+	}
+}
+
 func TestLongChurnKeepsRangesBounded(t *testing.T) {
 	for name, leaver := range map[string]func(*history) int{
 		"oldest leaves": func(*history) int { return 0 },
