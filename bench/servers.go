@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	loopback = "127.0.0.1"
+
+	settleTimeout = time.Minute // for a new cluster to agree on who holds what
+	logName       = "server.log"
+	logTailSize   = 1000
+	maxPortTries  = 1000
+)
+
+// servers are the processes of one cluster, each in a new folder under parent.
+type servers struct {
+	parent  string
+	running []*exec.Cmd
+}
+
+// launch starts a server, which ends with ctx or at stop.
+func (s *servers) launch(ctx context.Context, program string, args ...string) error {
+	dir, err := os.MkdirTemp(s.parent, "server-")
+	if err != nil {
+		return err
+	}
+	output, err := os.Create(filepath.Join(dir, logName))
+	if err != nil {
+		return err
+	}
+	cmd := command(ctx, program, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
+	if err = cmd.Start(); err == nil {
+		s.running = append(s.running, cmd)
+	}
+	return errors.Join(err, output.Close())
+}
+
+// stop kills the servers: their data is of no further use.
+func (s *servers) stop() {
+	for _, cmd := range s.running {
+		_ = cmd.Process.Kill() // it may be gone already
+		_ = cmd.Wait()         // says that it was killed
+	}
+}
+
+// lastWords quotes the end of each server's log, which is about to be deleted.
+func (s *servers) lastWords() error {
+	var all []error
+	for i, cmd := range s.running {
+		if text, err := os.ReadFile(filepath.Join(cmd.Dir, logName)); err == nil {
+			all = append(all, fmt.Errorf("the log of server %d ends: %q", i+1, text[max(0, len(text)-logTailSize):]))
+		}
+	}
+	return errors.Join(all...)
+}
+
+// command hides the user's ONEHOP_* variables, which would change the set-up.
+func command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ONEHOP_") })
+	return cmd
+}
+
+// execute runs a program to its end, and returns its standard output.
+func execute(ctx context.Context, program string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := command(ctx, program, args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, stderr.String())
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// freePorts returns n loopback ports that are free for both TCP and UDP.
+func freePorts(ctx context.Context, n int) (ports []string, _ error) {
+	var config net.ListenConfig
+	var held []io.Closer // until the end, so that no port comes up twice
+	defer func() {
+		for _, socket := range held {
+			_ = socket.Close()
+		}
+	}()
+	for range maxPortTries {
+		tcp, err := config.Listen(ctx, "tcp", net.JoinHostPort(loopback, "0"))
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, tcp)
+		if udp, err := config.ListenPacket(ctx, "udp", tcp.Addr().String()); err == nil {
+			held = append(held, udp)
+			ports = append(ports, strconv.Itoa(tcp.Addr().(*net.TCPAddr).Port))
+		}
+		if len(ports) == n {
+			return ports, nil
+		}
+	}
+	return nil, errors.New("found no loopback port that is free for both TCP and UDP")
+}
+
+func loopbackAddrs(ports []string) (addrs []string) {
+	for _, port := range ports {
+		addrs = append(addrs, net.JoinHostPort(loopback, port))
+	}
+	return addrs
+}
+
+// eventually repeats try until it succeeds, for at most settleTimeout.
+func eventually(ctx context.Context, try func() error) error {
+	const pause = 50 * time.Millisecond
+	deadline := time.Now().Add(settleTimeout)
+	for {
+		if err := try(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
