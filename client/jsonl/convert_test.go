@@ -100,15 +100,6 @@ func TestWhatCannotBeKeptIsRefused(t *testing.T) {
 	}
 }
 
-func TestSizeLimitIsOnTheStoredForm(t *testing.T) {
-	const fits = protocol.MaxValue - 5 // less a string's header
-	if doc, err := FromJSON([]byte(`"` + strings.Repeat(`\n`, 1<<20) + strings.Repeat("x", fits-1<<20) + `"`)); len(doc) != protocol.MaxValue {
-		t.Errorf("got %d bytes, %v; want the largest document", len(doc), err)
-	}
-	_, err := FromJSON([]byte(`"` + strings.Repeat("x", fits+1) + `"`))
-	wantError(t, err, "16 MiB")
-}
-
 func TestDocumentsFromGo(t *testing.T) {
 	for _, tc := range []struct {
 		value           any

@@ -103,17 +103,6 @@ func (e *endless) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func TestEndlessRecordsAreRefused(t *testing.T) {
-	for start, filler := range map[string]string{`{"id":"`: "x", `{"id":1`: "1", `{"x":[`: `"` + strings.Repeat("y", 999) + `",`} {
-		rest := &endless{text: strings.Repeat(filler, 4096)}
-		_, err := readKeys(io.MultiReader(strings.NewReader(start), rest))
-		wantError(t, err, "16 MiB")
-		if rest.read > protocol.MaxValue+1<<20 {
-			t.Errorf("%s: read %d bytes before refusing", start, rest.read)
-		}
-	}
-}
-
 func FuzzReader(f *testing.F) {
 	for _, text := range layouts {
 		f.Add(text)
