@@ -16,8 +16,8 @@ const (
 	maxForgotten = 64 // addresses kept of forgotten peers
 
 	// A slow node refutes each verdict just too late. After freeReturns from the
-	// dead, each within flapWindow of its death or return before, it must stay up
-	// for probation to count as alive.
+	// dead, it counts as alive only once it has stayed up for probation. The count
+	// starts again after flapWindow without a change.
 	freeReturns = 2
 	flapWindow  = 15 * time.Second
 	probation   = 3 * time.Second
