@@ -19,7 +19,7 @@ const (
 type Pool struct {
 	network Network
 	// Broken, if set before use, hears of each connection that ends and each
-	// dial that fails. It must not block.
+	// dial that fails, whose error matches [ErrNotSent]. It must not block.
 	Broken func(*Link, error)
 
 	mu      sync.Mutex
@@ -148,8 +148,8 @@ func (l *Link) run(d *dial) {
 	l.conn.Store(d.conn)
 	close(d.done)
 
-	cause := d.err
-	if cause == nil {
+	var cause error = unsent{d.err}
+	if d.err == nil {
 		select {
 		case <-d.conn.done:
 		case <-l.ctx.Done():

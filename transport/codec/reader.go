@@ -31,6 +31,9 @@ func (r *Reader) Fail(err error) {
 	}
 }
 
+// Err returns the first failure so far.
+func (r *Reader) Err() error { return r.err }
+
 // Rest takes all that is unread, without copying it.
 func (r *Reader) Rest() []byte { return r.take(r.unread()) }
 

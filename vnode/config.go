@@ -1,0 +1,117 @@
+package vnode
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/vnode/internal/clock"
+)
+
+// Config describes a node. Name, Listen and Dir are required.
+type Config struct {
+	// Name is unique in the cluster, and stays with the data folder.
+	Name string
+	// Listen is the "host:port" for TCP and UDP. Port 0 picks a free one.
+	Listen string
+	// Advertise is where others reach the node, if not at Listen.
+	Advertise string
+	// Join lists seeds. It may hold this node, and nodes that are down.
+	Join []string
+	// Dir is the data folder. The memory store needs none.
+	Dir   string
+	Store Store
+
+	// Zone names nodes that may fail together. Copies go to different zones.
+	Zone string
+	// Weight is the node's share relative to the others. Zero means 1.
+	Weight int
+
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+	Env    Env
+}
+
+// Env is the machine that a node runs on, for tests that simulate one. Zero
+// fields mean the real thing.
+type Env struct {
+	Network transport.Network
+	FS      vfs.FS
+	Clock   Clock
+}
+
+// Clock is a machine's wall and monotonic clocks.
+type Clock = clock.Source
+
+// Store is where a node keeps its rows.
+type Store uint8
+
+const (
+	// Disk syncs every write before it is acknowledged.
+	Disk Store = iota
+	// Memory loses the node's copies when it stops. The others rebuild them.
+	Memory
+)
+
+var storeNames = []string{Disk: "disk", Memory: "memory"}
+
+func (s Store) String() string {
+	if int(s) >= len(storeNames) {
+		return fmt.Sprintf("store(%d)", uint8(s))
+	}
+	return storeNames[s]
+}
+
+// MarshalText returns "disk" or "memory".
+func (s Store) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText accepts "disk" and "memory".
+func (s *Store) UnmarshalText(text []byte) error {
+	i := slices.Index(storeNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("there is no store %q; use disk or memory", text)
+	}
+	*s = Store(i)
+	return nil
+}
+
+func (c *Config) node() ring.Node { return ring.Node{Name: c.Name, Zone: c.Zone, Weight: c.Weight} }
+
+// complete checks the configuration and fills in its defaults.
+func (c *Config) complete() error {
+	if err := c.node().Validate(); err != nil {
+		return err
+	}
+	switch {
+	case c.Store > Memory:
+		return fmt.Errorf("there is no %v; use vnode.Disk or vnode.Memory", c.Store)
+	case c.Store == Disk && c.Dir == "":
+		return errors.New("no data folder: give one, or choose the memory store")
+	}
+	for _, addr := range append([]string{c.Listen}, c.Join...) {
+		if _, _, err := net.SplitHostPort(addr); err != nil {
+			return fmt.Errorf("address %q is not a host:port such as 127.0.0.1:7101", addr)
+		}
+	}
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	if c.Env.Network == nil {
+		c.Env.Network = transport.System{}
+	}
+	if c.Env.Clock == nil {
+		c.Env.Clock = clock.System()
+	}
+	if c.Store == Memory {
+		c.Env.FS = vfs.NewMem() // the ledger's log must die with the store's id
+	} else if c.Env.FS == nil {
+		c.Env.FS = vfs.Default
+	}
+	return nil
+}

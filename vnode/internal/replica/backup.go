@@ -1,0 +1,52 @@
+package replica
+
+import (
+	"errors"
+
+	"github.com/onehop-go/onehop/transport/codec"
+	"github.com/onehop-go/onehop/vnode/internal/store"
+)
+
+// handleAppend applies a batch from a primary, and acknowledges it once it is
+// durable. It passes over entries of a term that has ended, or of a range that
+// this node has been dropped from. The primary learns of that from the reply's
+// epoch, which it applies before it counts the acknowledgement.
+func (s *Set) handleAppend(batch packet) (packet, error) {
+	var in codec.Reader
+	in.Reset(batch.Data)
+	var err error
+
+	s.mu.RLock()
+	s.grants.give(batch.From)
+	reply := s.packet(nil)
+	if in.More() {
+		err = s.update(func(b store.Batch) {
+			var e entry
+			for in.More() {
+				if e.decode(&in); in.Err() == nil {
+					s.follow(b, batch, &e)
+				}
+			}
+		})
+	}
+	s.mu.RUnlock()
+
+	if err == nil && len(batch.Data) > 0 {
+		err = s.check(s.Store.Sync())
+	}
+	return reply, errors.Join(err, in.End())
+}
+
+func (s *Set) follow(b store.Batch, batch packet, e *entry) {
+	r := s.at(e.key)
+	switch {
+	case r == nil || r.Term != e.order.Term || r.Primary() != batch.From || r.primary != nil:
+	case e.order.Compare(r.applied) <= 0: // sent again, after a connection broke
+	case e.kind == write:
+		s.journal.apply(b, r, e, string(e.key))
+	default:
+		if s.journal.apply(b, r, e, ""); e.kind == copied {
+			s.copied.Add(1)
+		}
+	}
+}

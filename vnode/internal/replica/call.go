@@ -1,0 +1,118 @@
+package replica
+
+import (
+	"runtime"
+	"unsafe"
+
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/codec"
+	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/vnode/internal/clock"
+)
+
+const (
+	maxQueuedCalls = 16384 // for the workers; then callers are told to come back
+	maxPooledBytes = 64 << 10
+)
+
+// call is a client's request on its way through the node.
+type call struct {
+	protocol.Request
+	set       *Set
+	responder transport.Responder
+	reply     protocol.Reply
+
+	arrived  clock.Instant // some moment after it arrived; zero until needed
+	parkedAt int64         // tick
+	obstacle string        // why it is parked
+	owned    bool          // Key and Value no longer point into the connection's buffer
+	results  [1]result
+	buffers
+}
+
+type buffers struct{ input, rowKey, value []byte }
+
+// handleRow takes a request on its connection's reader. Memory is quick
+// enough to answer there; a disk is not.
+func (s *Set) handleRow(body *codec.Reader, responder transport.Responder) error {
+	c, ok := s.calls.Get().(*call)
+	if !ok {
+		c = new(call)
+	}
+	c.set, c.responder = s, responder
+	c.Key = view(c.Decode(body))
+	if err := body.End(); err != nil {
+		return err
+	}
+	if err := c.Check(); err != nil {
+		c.refuse(protocol.Invalid, err.Error())
+		return nil
+	}
+	if s.queue == nil {
+		s.execute(c)
+		return nil
+	}
+	c.own()
+	select {
+	case s.queue <- c:
+	default:
+		c.refuse(protocol.Busy, "it is overloaded")
+	}
+	return nil
+}
+
+// view saves an allocation for each request. The bytes outlive the string, or own is called.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+func (c *call) own() {
+	if !c.owned {
+		c.input = append(append(c.input[:0], c.Key...), c.Value...)
+		c.Key, c.Value, c.owned = view(c.input[:len(c.Key)]), c.input[len(c.Key):], true
+	}
+}
+
+func (s *Set) startWorkers() {
+	s.queue = make(chan *call, maxQueuedCalls)
+	for range 2 * runtime.GOMAXPROCS(0) { // some will be waiting for reads
+		s.running.Go(func() {
+			for {
+				select {
+				case <-s.ctx.Done():
+					return
+				case c := <-s.queue:
+					s.execute(c)
+				}
+			}
+		})
+	}
+}
+
+// finish implements [waiter].
+func (c *call) finish(failure string, writable bool) {
+	switch {
+	case c.Op == protocol.OpGet && failure != "":
+		c.refuse(protocol.Busy, failure)
+	case failure != "":
+		c.refuse(protocol.InDoubt, failure)
+	case c.Op != protocol.OpGet && !writable:
+		c.refuse(protocol.InDoubt, belowFloor)
+	default:
+		c.answer()
+	}
+}
+
+func (c *call) refuse(status protocol.Status, why string) {
+	c.value = append(c.value[:0], why...)
+	c.reply.Status, c.reply.Value = status, c.value
+	c.answer()
+}
+
+// answer sends the reply. The call must not be touched afterwards.
+func (c *call) answer() {
+	c.responder.Reply(&c.reply)
+	s, kept := c.set, c.buffers
+	if cap(kept.input)+cap(kept.value) <= maxPooledBytes {
+		*c = call{buffers: kept}
+		s.calls.Put(c)
+	}
+}

@@ -1,0 +1,123 @@
+package replica
+
+import (
+	"context"
+	"sync"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+// The requests between replicas. Each is acted on only once its epoch is applied.
+const (
+	appendMethod  = transport.Method[packet, packet](protocol.FirstPeerKind + 16)
+	fenceMethod   = transport.Method[packet, packet](protocol.FirstPeerKind + 17)
+	listMethod    = transport.Method[listRequest, []listing](protocol.FirstPeerKind + 18)
+	resultsMethod = transport.Method[packet, packet](protocol.FirstPeerKind + 19)
+)
+
+// packet is the sender's state, and any number of entries, marks or results.
+type packet struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // msgpack reads the tag
+	From     ring.NodeID
+	Epoch    uint64
+	Time     int64
+	Data     []byte
+}
+
+// Register has a server pass this package's requests to the Set.
+func (s *Set) Register(server *transport.Server) {
+	server.Handle(protocol.KindRow, s.handleRow)
+	protocol.Scan.Handle(server, s.handleScan)
+	appendMethod.Handle(server, s.caughtUp(s.handleAppend))
+	fenceMethod.Handle(server, s.caughtUp(s.handleFence))
+	resultsMethod.Handle(server, s.caughtUp(s.handleResults))
+	listMethod.Handle(server, s.handleList)
+}
+
+// packet needs s.mu held.
+func (s *Set) packet(data []byte) packet {
+	return packet{From: s.Self, Epoch: s.topo.Epoch(), Time: s.Clock.Now(), Data: data}
+}
+
+// catchUp brings this node level with a packet's sender.
+func (s *Set) catchUp(ctx context.Context, p packet) error {
+	s.Clock.Advance(p.Time)
+	return s.Node.Await(ctx, p.Epoch, p.From)
+}
+
+func (s *Set) caughtUp(handle func(packet) (packet, error)) func(context.Context, packet) (packet, error) {
+	return func(ctx context.Context, p packet) (packet, error) {
+		if err := s.catchUp(ctx, p); err != nil {
+			return packet{}, err
+		}
+		return handle(p)
+	}
+}
+
+// exchange sends a packet, and returns once this node has applied the reply's
+// epoch. So if the peer knows that we are deposed, we know it too before we
+// count its acknowledgement, its lease or its marks.
+func (s *Set) exchange(ctx context.Context, m transport.Method[packet, packet], to ring.NodeID, data []byte) (sent, reply packet, err error) {
+	s.mu.RLock()
+	sent = s.packet(data)
+	s.mu.RUnlock()
+	if reply, err = m.Call(ctx, s.Node.Link(to, m != appendMethod), sent); err == nil {
+		err = s.catchUp(ctx, reply)
+	}
+	return sent, reply, err
+}
+
+// peer is a node that holds copies of ranges for which this one is primary.
+type peer struct {
+	id       ring.NodeID
+	stream   *stream
+	fencing  signal
+	teaching signal
+	cancel   context.CancelFunc
+}
+
+// peer needs s.mu held for writing.
+func (s *Set) peer(id ring.NodeID) *peer {
+	if p := s.peers[id]; p != nil {
+		return p
+	}
+	ctx, cancel := context.WithCancel(s.ctx)
+	p := &peer{id: id, fencing: newSignal(), teaching: newSignal(), cancel: cancel}
+	p.stream = s.newStream(ctx, id, func(ctx context.Context, items []item) error { return s.replicate(ctx, p, items) })
+	s.running.Go(func() { s.fenceLoop(ctx, p) })
+	s.running.Go(func() { s.teachLoop(ctx, p) })
+	s.peers[id] = p
+	return p
+}
+
+// wakePeers needs s.mu held for writing.
+func (s *Set) wakePeers() {
+	for id, p := range s.peers {
+		if _, ok := s.topo.Member(id); !ok {
+			p.cancel()
+			delete(s.peers, id)
+		}
+		p.fencing.send()
+		p.teaching.send()
+	}
+}
+
+var batchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// replicate delivers a batch to a peer. Its acknowledgement is also a lease.
+func (s *Set) replicate(ctx context.Context, p *peer, items []item) error {
+	buf := batchBuffers.Get().(*[]byte)
+	defer batchBuffers.Put(buf)
+	*buf = (*buf)[:0]
+	for _, it := range items {
+		*buf = append(*buf, it.data...)
+	}
+	ends := s.Clock.Instant().Add(leaseLength) // from the asking: the grant cannot be earlier
+	_, _, err := s.exchange(ctx, appendMethod, p.id, *buf)
+	if err == nil {
+		p.stream.lease.Store(&ends)
+	}
+	return err
+}

@@ -1,0 +1,44 @@
+package replica
+
+import (
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/vnode/internal/store"
+)
+
+// A topology waits for at most this many rows to be deleted.
+const purgeRows = 8192
+
+// purgeLoop deletes the rows of ranges that have moved away. If one comes
+// back first, its catch-up deletes whatever is left over.
+func (s *Set) purgeLoop() {
+	for s.purging.wait(s.ctx) {
+		for _, span := range s.unwanted.take() {
+			for span.Start < span.End && s.ctx.Err() == nil {
+				span.Start = s.purge(span)
+			}
+		}
+	}
+}
+
+// purge deletes the first part of a span, and returns where it stopped.
+func (s *Set) purge(span ring.Span) (next string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	rng := s.topo.Range(s.topo.Locate([]byte(span.Start)))
+	next, rows := min(span.End, rng.End), 0
+	if s.wants(rng) {
+		return next
+	}
+	err := s.Store.Scan([]byte(span.Start), []byte(next), func(key []byte, _ store.Row) bool {
+		if rows++; rows == purgeRows {
+			next = after(key)
+		}
+		return rows < purgeRows
+	})
+	if s.check(err) == nil && rows > 0 {
+		b := s.Store.Batch()
+		b.DeleteSpan([]byte(span.Start), []byte(next))
+		_ = s.check(b.Commit()) // a failure stops the node
+	}
+	return next
+}

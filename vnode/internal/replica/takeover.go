@@ -1,0 +1,132 @@
+package replica
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/onehop-go/onehop/transport/codec"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+// A new primary's copies may differ in the writes that the last one had under
+// way, all of which are marked. It gathers every copy's marks, and replicates
+// its own rows and results, or their absence, over them. Then it serves.
+
+// fenceLoop gathers a peer's marks. Asking also fences it: it applies our
+// epoch before it answers, and so accepts nothing more from an older term.
+func (s *Set) fenceLoop(ctx context.Context, p *peer) {
+	for p.fencing.wait(ctx) {
+		needed := false
+		s.eachLed(func(r *replica) {
+			f := r.primary.follower(p.stream)
+			needed = needed || f != nil && !f.fenced
+		})
+		if !needed {
+			continue
+		}
+		p.stream.ask() // readies the first lease, and gets a silent peer reported
+		if err := s.fence(ctx, p); err != nil && sleep(ctx, resendPause) {
+			p.fencing.send()
+		}
+	}
+}
+
+func (s *Set) fence(ctx context.Context, p *peer) error {
+	sent, reply, err := s.exchange(ctx, fenceMethod, p.id, nil)
+	if err != nil {
+		return err
+	}
+	var in codec.Reader
+	for in.Reset(reply.Data); in.More(); {
+		m := decodeMark(&in)
+		s.leading(m.key, func(r *replica) {
+			if r.primary.phase == fencing {
+				r.primary.suspects = append(r.primary.suspects, m)
+			}
+		})
+	}
+	if err := in.End(); err != nil {
+		return err
+	}
+	s.eachLed(func(r *replica) {
+		if f := r.primary.follower(p.stream); f != nil && r.Term <= sent.Epoch {
+			f.fenced = true
+			s.takeOver(r)
+		}
+	})
+	return nil
+}
+
+// handleFence returns the marks from earlier terms, in the caller's ranges.
+func (s *Set) handleFence(req packet) (packet, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.journal.mu.Lock()
+	defer s.journal.mu.Unlock()
+	out := codec.NewWriter()
+	for _, r := range s.replicas {
+		if r == nil || r.Primary() != req.From {
+			continue
+		}
+		for _, m := range r.marks {
+			if m.order.Term < r.Term {
+				m.encode(out)
+			}
+		}
+	}
+	return s.packet(out.Buf), nil
+}
+
+// takeOver orders a new primary's repairs, once nothing stands in their way.
+func (s *Set) takeOver(r *replica) {
+	p := r.primary
+	if p.phase != fencing || r.Term > s.grants.outlasted.Load() ||
+		slices.ContainsFunc(p.followers, func(f follower) bool { return !f.fenced }) {
+		return
+	}
+	doubts := map[string][]protocol.WriteID{}
+	for _, m := range slices.Concat(p.suspects, r.marks) {
+		doubts[m.key] = append(doubts[m.key], m.id)
+	}
+	for _, key := range slices.Sorted(maps.Keys(doubts)) {
+		if !s.repair(r, []byte(key), doubts[key]) {
+			return
+		}
+	}
+	p.phase, p.suspects = repairing, nil
+	s.commit(r)
+}
+
+// repair puts a row and its results in one entry, so that no copy ever has a
+// write's effect without its result, or its result without its effect.
+func (s *Set) repair(r *replica, key []byte, ids []protocol.WriteID) bool {
+	row, found, err := s.Store.Get(key, nil)
+	if s.check(err) != nil {
+		return false
+	}
+	e := entry{key: key, action: remove}
+	if found {
+		e.action, e.row = put, row
+	}
+	seen := map[protocol.WriteID]bool{{}: true}
+	for _, id := range ids {
+		if !seen[id] {
+			seen[id] = true
+			e.results = append(e.results, s.journal.recall(id))
+		}
+	}
+	return s.order(r, &e, nil)
+}
+
+// serve opens a range whose copies are equal. Only now may a commit mark clear the older terms' marks.
+func (s *Set) serve(r *replica) {
+	r.primary.phase, r.primary.committed = serving, s.seq.Add(1)
+	if len(r.marks) > 0 {
+		s.watch(r)
+	}
+	for _, id := range r.Learners {
+		s.peers[id].teaching.send()
+	}
+	s.parked.wake()
+}

@@ -1,0 +1,123 @@
+package steward
+
+import (
+	"slices"
+
+	"github.com/onehop-go/onehop/ring"
+)
+
+// reconcile moves every range one step towards its home, and members through their phases.
+func (st *step) reconcile() {
+	learning := map[ring.NodeID]bool{}
+	for i := range st.Len() {
+		st.staff(i)
+		for _, id := range st.Range(i).Learners {
+			learning[id] = true
+		}
+	}
+	named := map[ring.NodeID]bool{}
+	for i := range st.Len() {
+		st.handOver(i, learning)
+		r := st.Range(i)
+		for _, ids := range [][]ring.NodeID{r.InSync, r.Learners, r.Home} {
+			for _, id := range ids {
+				named[id] = true
+			}
+		}
+	}
+	for _, m := range st.Members() {
+		switch {
+		case m.Phase == ring.Joining && !m.Down && !learning[m.ID]:
+			m.Phase = ring.Active
+			st.SetMember(m)
+			st.because(m, "has all its copies")
+		case m.Phase == ring.Leaving && !named[m.ID] && !m.Voter:
+			st.RemoveMember(m.ID)
+			st.because(m, "is gone")
+		}
+	}
+}
+
+// live returns the members among ids that are up.
+func (st *step) live(ids []ring.NodeID) []ring.NodeID {
+	down := func(id ring.NodeID) bool {
+		m, ok := st.Member(id)
+		return !ok || m.Down
+	}
+	if !slices.ContainsFunc(ids, down) {
+		return ids
+	}
+	return slices.DeleteFunc(slices.Clone(ids), down)
+}
+
+// staff drops the copies that are down, promotes if it must, and names the learners.
+func (st *step) staff(i int) {
+	r := st.Range(i)
+	inSync, home := st.live(r.InSync), st.live(r.Home)
+	if len(inSync) == len(r.InSync) && r.Settled() {
+		return
+	}
+	if len(inSync) == 0 {
+		heirs := slices.Concat(st.live(r.Learners), home, st.spares(i))
+		if last, _ := st.Member(r.Primary()); !st.isCache(last) || len(heirs) == 0 {
+			st.SetReplicas(i, r.InSync, nil) // unavailable rather than silently empty
+			return
+		}
+		inSync = heirs[:1]
+	}
+	if inSync[0] != r.Primary() {
+		inSync = promote(inSync, home)
+	}
+	learners := without(home, inSync...)
+	if short := st.Floor(i) - len(inSync) - len(learners); short > 0 {
+		// Writes have stopped, so this cannot wait for the grace period.
+		for _, id := range slices.Concat(st.live(r.Learners), st.spares(i)) {
+			if short > 0 && !slices.Contains(inSync, id) && !slices.Contains(learners, id) {
+				learners, short = append(learners, id), short-1
+			}
+		}
+	}
+	if len(learners) == len(r.Learners) && len(without(learners, r.Learners...)) == 0 {
+		learners = r.Learners // a mere change of order would restart their catch-up
+	}
+	st.SetReplicas(i, inSync, learners)
+}
+
+// spares returns the members that could take a copy, in an order that spreads ranges over them.
+func (st *step) spares(i int) (ids []ring.NodeID) {
+	members := st.Members()
+	for k := range members {
+		if m := members[(i+k)%len(members)]; staying(m) {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
+// promote puts first the first of the candidates that is in sync, if any is.
+func promote(inSync, candidates []ring.NodeID) []ring.NodeID {
+	for _, id := range candidates {
+		if slices.Contains(inSync, id) {
+			return append([]ring.NodeID{id}, without(inSync, id)...)
+		}
+	}
+	return inSync
+}
+
+// handOver gives the primary role to its wanted holder, and drops surplus
+// copies. A node that is still learning somewhere gets no roles: it may be
+// unable to reach a peer, and clients then see one change, not many.
+func (st *step) handOver(i int, learning map[ring.NodeID]bool) {
+	r := st.Range(i)
+	if r.Settled() || len(r.Learners) > 0 || len(st.live(r.InSync)) == 0 {
+		return
+	}
+	heirs := r.Home[:1]
+	if !slices.Contains(r.Home, r.Primary()) && !slices.Contains(r.InSync, r.Home[0]) {
+		heirs = r.Home
+	}
+	inSync := promote(r.InSync, slices.DeleteFunc(slices.Clone(heirs), func(id ring.NodeID) bool { return learning[id] }))
+	surplus := without(inSync[1:], r.Home...)
+	surplus = surplus[:max(0, min(len(surplus), len(inSync)-len(r.Home)))]
+	st.SetReplicas(i, without(inSync, surplus...), nil)
+}

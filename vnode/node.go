@@ -1,0 +1,222 @@
+// Package vnode is a onehop node, to embed in a program or to run alone.
+//
+// Start as many as you like, each with a seed to join, and found the cluster
+// once with [Node.Init]. Nodes then share out the keys, replicate them, fail
+// over and rebalance by themselves.
+package vnode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/membership"
+	"github.com/onehop-go/onehop/membership/ledger"
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/vnode/internal/clock"
+	"github.com/onehop-go/onehop/vnode/internal/replica"
+	"github.com/onehop-go/onehop/vnode/internal/store"
+)
+
+// Node is a running node. It is safe for concurrent use.
+type Node struct {
+	cfg   Config
+	self  ring.Member
+	log   *slog.Logger
+	clock *clock.Clock
+
+	store    store.Store
+	replicas *replica.Set
+	ledger   *ledger.Ledger
+	gossip   *membership.Gossip
+	server   *transport.Server
+	client   *client.Client
+	// Each kind of traffic has its own connections, so that none queues behind another.
+	control, replication, bulk *transport.Pool
+
+	view     view
+	reporter reporter
+	founding founding
+	inbox    chan petition // for the steward, while this node leads
+
+	ctx     context.Context // ends when the node stops
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	end     sync.Once
+	done    chan struct{}
+	err     error // set before done is closed
+}
+
+// Start opens the store and listens, and joins the cluster in the background.
+// The context governs only the start.
+func Start(ctx context.Context, cfg Config) (_ *Node, err error) {
+	if err := errors.Join(ctx.Err(), cfg.complete()); err != nil {
+		return nil, err
+	}
+	n := &Node{
+		cfg: cfg, log: cfg.Logger.With("node", cfg.Name), clock: &clock.Clock{Source: cfg.Env.Clock},
+		inbox: make(chan petition), done: make(chan struct{}),
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.view.init()
+	n.reporter.init()
+	n.founding.turn = make(chan struct{}, 1)
+
+	listener, packets, err := membership.Listen(cfg.Env.Network, cfg.Listen)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.open(listener, packets); err != nil {
+		n.stop(err, false)
+		listener.Close()
+		packets.Close()
+		return nil, err
+	}
+	n.running.Go(func() { n.server.Serve(n.ctx, listener) })
+	for _, loop := range []func(){n.followLoop, n.fetchLoop, n.hailLoop, n.reportLoop, n.stewardLoop} {
+		n.running.Go(loop)
+	}
+	n.log.Info("started", "addr", n.self.Addr, "store", cfg.Store, "id", n.self.ID)
+	return n, nil
+}
+
+// open builds the node's parts, each after those that it calls.
+func (n *Node) open(listener net.Listener, packets net.PacketConn) (err error) {
+	cfg := &n.cfg
+	n.self = ring.Member{Node: cfg.node(), Volatile: cfg.Store == Memory}
+	if n.self.Addr, err = membership.Advertised(listener.Addr(), cfg.Advertise); err != nil {
+		return err
+	}
+	if cfg.Store == Memory {
+		n.store = store.NewMemory()
+	} else if n.store, err = store.Open(cfg.Env.FS, cfg.Dir, n.log); err != nil {
+		return err
+	}
+	stored, err := n.restore()
+	if err != nil {
+		return err
+	}
+	n.view.cluster.Store(uint64(stored.Cluster()))
+	n.control, n.replication, n.bulk = n.newPool(), n.newPool(), n.newPool()
+
+	gossipStreams := newHandoff(listener.Addr())
+	n.gossip, err = membership.Start(membership.Config{
+		Name: cfg.Name, ID: n.self.ID, Cluster: stored.Cluster(), Advertise: n.self.Addr, Join: cfg.Join,
+		Network: cfg.Env.Network, Logger: n.log, Streams: gossipStreams, Packets: packets,
+	})
+	if err != nil {
+		return err
+	}
+	opened := make(chan struct{})
+	n.ledger, err = ledger.Open(ledger.Config{
+		ID: n.self.ID, FS: cfg.Env.FS, Dir: n.ledgerDir(), Logger: n.log,
+		Send: func(ctx context.Context, to ring.NodeID, msgs [][]byte) error {
+			<-opened
+			return n.sendRaft(ctx, to, msgs)
+		},
+	})
+	if close(opened); err != nil {
+		return err
+	}
+	n.replicas, err = replica.Open(replica.Config{
+		Self: n.self.ID, Boot: n.self.Boot, Node: host{n}, Store: n.store, Clock: n.clock, Logger: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(n.adopt(stored), n.adopt(n.ledger.Topology())); err != nil {
+		return err
+	}
+	n.server = &transport.Server{Identity: n.identity, Logger: n.log, Foreign: gossipStreams.give}
+	n.register()
+	n.client, err = client.New([]string{n.self.Addr}, client.WithNetwork(local{cfg.Env.Network, n}), client.WithLogger(n.log))
+	return err
+}
+
+func (n *Node) register() {
+	s := n.server
+	n.replicas.Register(s)
+	protocol.Topology.Handle(s, n.handleTopology)
+	protocol.Init.Handle(s, n.found)
+	protocol.Report.Handle(s, n.handleStatus)
+	protocol.Leave.Handle(s, n.handleLeave)
+	protocol.Recover.Handle(s, n.handleRecover)
+	protocol.Inspect.Handle(s, n.handleInspect)
+	hailMethod.Handle(s, n.handleHail)
+	raftMethod.Handle(s, n.handleRaft)
+	reportMethod.Handle(s, n.handleReport)
+	reserveMethod.Handle(s, n.handleReserve)
+	quitMethod.Handle(s, n.handleQuit)
+	surveyMethod.Handle(s, n.survey)
+}
+
+// Addr returns the address at which clients and other nodes reach the node.
+func (n *Node) Addr() string { return n.self.Addr }
+
+// Client returns a client of the node's cluster. Keys that this node owns skip
+// the network. Its calls wait for the node to join, and it closes with the node.
+func (n *Node) Client() *client.Client { return n.client }
+
+// Done is closed once the node has stopped: by Close, because it has left the
+// cluster, or because of [Node.Err].
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err returns the failure that stopped the node, such as its disk's, or nil.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+// fail stops the node as a crash would. The others carry on without it.
+func (n *Node) fail(err error) {
+	if n.ctx.Err() == nil {
+		n.cancel()
+		n.log.Error("stopping", "error", err)
+		go n.stop(err, false)
+	}
+}
+
+// stop closes whatever is open. After leaving it also empties the store.
+func (n *Node) stop(cause error, left bool) {
+	n.end.Do(func() {
+		defer close(n.done)
+		// The goodbye takes a moment, in which callers are still answered with MOVED.
+		if n.gossip != nil {
+			n.gossip.Close()
+		}
+		if n.client != nil {
+			n.client.Close()
+		}
+		n.cancel()
+		n.running.Wait()
+		if n.replicas != nil {
+			n.replicas.Close()
+		}
+		if n.ledger != nil {
+			n.ledger.Close()
+		}
+		for _, pool := range []*transport.Pool{n.control, n.replication, n.bulk} {
+			if pool != nil {
+				pool.Close()
+			}
+		}
+		if n.err = cause; left {
+			n.err = n.forget()
+		}
+		if n.store != nil {
+			if err := n.store.Close(); n.err == nil && err != nil {
+				n.err = fmt.Errorf("closing the store: %w", err)
+			}
+		}
+	})
+}

@@ -1,0 +1,150 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/vnode/internal/clock"
+	"github.com/onehop-go/onehop/vnode/internal/steward"
+)
+
+// The requests between nodes, besides those of replication.
+const (
+	hailMethod    = transport.Method[hail, hail](protocol.FirstPeerKind)
+	raftMethod    = transport.Method[raftBatch, struct{}](protocol.FirstPeerKind + 1)
+	reportMethod  = transport.Method[report, verdict](protocol.FirstPeerKind + 2)
+	reserveMethod = transport.Method[ring.NodeID, reservation](protocol.FirstPeerKind + 3)
+	quitMethod    = transport.Method[struct{}, struct{}](protocol.FirstPeerKind + 4)
+	surveyMethod  = transport.Method[struct{}, protocol.ClusterStatus](protocol.FirstPeerKind + 5)
+)
+
+const (
+	hailInterval = 2 * time.Second
+	probeTimeout = 500 * time.Millisecond
+	// A time-out that fires this late shows that we were paused, not that the peer was.
+	maxLateness = 100 * time.Millisecond
+)
+
+// hail is how a node introduces itself. It spreads epochs and the cluster time.
+type hail struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // msgpack reads the tag
+	From     ring.NodeID
+	Boot     uint64
+	Epoch    uint64
+	Wish     steward.Wish
+	Clock    clock.Reading
+}
+
+type raftBatch struct {
+	Clock    clock.Reading
+	Messages [][]byte
+}
+
+func (n *Node) hello() hail {
+	return hail{From: n.self.ID, Boot: n.self.Boot, Epoch: n.topology().Epoch(), Wish: n.reporter.currentWish(), Clock: n.clock.Read()}
+}
+
+func (n *Node) heard(h hail) {
+	if h.From != n.self.ID {
+		n.clock.Witness(h.Clock)
+		n.behind(h.Epoch, h.From)
+	}
+}
+
+func (n *Node) handleHail(_ context.Context, h hail) (hail, error) {
+	n.heard(h)
+	return n.hello(), nil
+}
+
+func (n *Node) hail(ctx context.Context, to ring.NodeID) (hail, error) {
+	if to == n.self.ID {
+		return n.hello(), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	h, err := hailMethod.Call(ctx, n.link(n.control, to), n.hello())
+	if err == nil {
+		n.heard(h)
+	}
+	return h, err
+}
+
+// hailLoop keeps the cluster time moving where nothing else is said.
+func (n *Node) hailLoop() {
+	for {
+		if t := n.topology(); t != nil {
+			if next := successor(t, n.self.ID); next != 0 {
+				_, _ = n.hail(n.ctx, next) // failures are for others to find
+			} else if len(t.Members()) == 1 {
+				n.clock.Witness(n.clock.Read())
+			}
+		}
+		if pause(n.ctx, hailInterval, nil) != nil {
+			return
+		}
+	}
+}
+
+// successor returns the member that is up and whose id follows, round the circle, or 0.
+func successor(t *ring.Topology, self ring.NodeID) (next ring.NodeID) {
+	for _, m := range t.Members() {
+		if m.ID != self && !m.Down && (next == 0 || m.ID-self < next-self) {
+			next = m.ID
+		}
+	}
+	return next
+}
+
+// probe hails nodes, all at once, and returns the answers of those that give one.
+func (n *Node) probe(ctx context.Context, ids []ring.NodeID) (map[ring.NodeID]hail, error) {
+	var mu sync.Mutex
+	var probes sync.WaitGroup
+	answers := map[ring.NodeID]hail{}
+	for _, id := range ids {
+		probes.Go(func() {
+			if h, ok := n.reach(ctx, id); ok {
+				mu.Lock()
+				defer mu.Unlock()
+				answers[id] = h
+			}
+		})
+	}
+	probes.Wait()
+	return answers, ctx.Err()
+}
+
+func (n *Node) reach(ctx context.Context, id ring.NodeID) (hail, bool) {
+	const pausesForgiven = 2
+	for range 1 + pausesForgiven {
+		deadline := time.Now().Add(probeTimeout)
+		attempt, cancel := context.WithDeadline(ctx, deadline)
+		h, err := n.hail(attempt, id)
+		for err != nil && !gone(err) && pause(attempt, fetchPause, nil) == nil {
+			h, err = n.hail(attempt, id)
+		}
+		if cancel(); err == nil || time.Since(deadline) < maxLateness {
+			return h, err == nil
+		}
+	}
+	return hail{}, false
+}
+
+// gone reports whether an error proves that a node is not at its address.
+func gone(err error) bool {
+	return errors.Is(err, transport.ErrRefused) || errors.Is(err, transport.ErrWrongNode) || errors.Is(err, transport.ErrWrongCluster)
+}
+
+func (n *Node) sendRaft(ctx context.Context, to ring.NodeID, msgs [][]byte) error {
+	_, err := raftMethod.Call(ctx, n.link(n.control, to), raftBatch{n.clock.Read(), msgs})
+	return err
+}
+
+func (n *Node) handleRaft(_ context.Context, b raftBatch) (struct{}, error) {
+	n.clock.Witness(b.Clock)
+	return struct{}{}, n.ledger.Receive(b.Messages)
+}

@@ -1,0 +1,231 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/vnode/internal/steward"
+)
+
+const (
+	reportInterval = 100 * time.Millisecond // between repeats of a report that is still true
+	reportPause    = 5 * time.Millisecond   // between any two
+	reportTimeout  = 3 * time.Second
+	suspicionLife  = 2 * time.Second
+)
+
+type report struct {
+	Hail   hail
+	Report steward.Report
+}
+
+// verdict is the answer to a report.
+type verdict struct {
+	Hail    hail
+	Leader  ring.NodeID // the steward, as the answering node sees it; only the steward weighs a report
+	Refusal string
+}
+
+var errNoSteward = errors.New("no steward answers: a majority of the voters must be up and in touch")
+
+// reporter is the node's side of its dealings with the steward.
+type reporter struct {
+	news chan struct{}
+
+	mu       sync.Mutex
+	wish     steward.Wish
+	refused  chan error                // hears if the wish is refused
+	gone     map[ring.NodeID]time.Time // when a dial last proved it
+	leader   ring.NodeID               // by the local ledger
+	hint     ring.NodeID               // whom to try next; 0 for the next voter in turn
+	turn     int
+	reign    context.Context // ends when leader changes, and with it any call to the old one
+	endReign context.CancelFunc
+}
+
+func (r *reporter) init() {
+	r.news, r.gone = make(chan struct{}, 1), map[ring.NodeID]time.Time{}
+	r.reign, r.endReign = context.WithCancel(context.Background())
+}
+
+func (r *reporter) alert() { nudge(r.news) }
+
+func (r *reporter) currentWish() steward.Wish {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.wish
+}
+
+// wishTo returns the channel that hears of a refusal.
+func (r *reporter) wishTo(w steward.Wish) <-chan error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wish, r.refused = w, make(chan error, 1)
+	r.alert()
+	return r.refused
+}
+
+// suspect reports whether the suspicion is new.
+func (r *reporter) suspect(id ring.NodeID) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	fresh := time.Since(r.gone[id]) > suspicionLife
+	if r.gone[id] = time.Now(); fresh {
+		r.alert()
+	}
+	return fresh
+}
+
+func (r *reporter) follow(leader ring.NodeID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if leader != r.leader {
+		r.endReign()
+		r.leader, r.hint = leader, leader
+		r.reign, r.endReign = context.WithCancel(context.Background())
+	}
+}
+
+// suspects returns the members in service that gossip or a refused dial says are dead.
+func (n *Node) suspects(t *ring.Topology) (ids []ring.NodeID) {
+	r := &n.reporter
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.gone, func(_ ring.NodeID, at time.Time) bool { return time.Since(at) > suspicionLife })
+	for _, m := range t.Members() {
+		_, gone := r.gone[m.ID]
+		if peer, _ := n.gossip.Lookup(m.ID); m.ID != n.self.ID && !m.Down && (gone || !peer.Alive) {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
+// reportLoop tells the steward whatever the topology does not yet show, until it does.
+func (n *Node) reportLoop() {
+	for {
+		var again <-chan time.Time
+		if t := n.topology(); t != nil {
+			r := steward.Report{
+				From: n.self, Wish: n.reporter.currentWish(),
+				Suspects: n.suspects(t), Stalled: n.replicas.Stalled(), Claims: n.replicas.Claims(),
+			}
+			_, member := t.Member(n.self.ID)
+			if !member || !steward.Granted(t, n.self, r.Wish) || len(r.Suspects)+len(r.Stalled)+len(r.Claims) > 0 {
+				wait := reportInterval
+				if v, err := n.tell(n.ctx, r); err != nil {
+					wait = 4 * reportPause
+				} else {
+					n.heed(r.Wish, v)
+				}
+				again = time.After(wait)
+			}
+		}
+		if again != nil && pause(n.ctx, reportPause, nil) != nil {
+			return
+		}
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-n.reporter.news:
+		case <-again:
+		}
+	}
+}
+
+func (n *Node) heed(wish steward.Wish, v verdict) {
+	switch {
+	case v.Refusal != "" && wish == steward.Serve:
+		n.fail(errors.New(v.Refusal))
+	case v.Refusal != "":
+		r := &n.reporter
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.wish == wish {
+			r.wish = steward.Serve
+			r.refused <- refusal(v.Refusal)
+		}
+	case wish == steward.Leave && n.await(n.ctx, v.Hail.Epoch, v.Leader) == nil:
+		if _, member := n.topology().Member(n.self.ID); !member {
+			n.log.Info("has left the cluster")
+			go n.stop(nil, true)
+			<-n.ctx.Done()
+		}
+	}
+}
+
+// toSteward makes one call to the node most likely to be the steward. The call
+// returns who that node says it is.
+func (n *Node) toSteward(ctx context.Context, call func(context.Context, ring.NodeID) (ring.NodeID, error)) error {
+	r := &n.reporter
+	r.mu.Lock()
+	to, reign := r.hint, r.reign
+	if r.leader == n.self.ID {
+		to = r.leader
+	}
+	if to == 0 {
+		voters := slices.DeleteFunc(slices.Clone(n.topology().Members()), func(m ring.Member) bool { return !m.Voter })
+		r.turn++
+		to = voters[r.turn%len(voters)].ID
+	}
+	r.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	defer context.AfterFunc(reign, cancel)()
+	leader, err := call(ctx, to)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if reign.Err() == nil {
+		r.hint = leader
+	}
+	if err == nil && leader != to {
+		err = errNoSteward
+	}
+	return err
+}
+
+// tell makes one try to have a report weighed.
+func (n *Node) tell(ctx context.Context, r steward.Report) (v verdict, err error) {
+	err = n.toSteward(ctx, func(ctx context.Context, to ring.NodeID) (ring.NodeID, error) {
+		if to == n.self.ID {
+			v, err = n.handleReport(ctx, report{n.hello(), r})
+		} else if v, err = reportMethod.Call(ctx, n.link(n.control, to), report{n.hello(), r}); err == nil {
+			n.heard(v.Hail)
+		}
+		return v.Leader, err
+	})
+	return v, err
+}
+
+// order carries an operator's order to the steward.
+func (n *Node) order(ctx context.Context, r steward.Report) error {
+	r.From, r.Wish = n.self, n.reporter.currentWish()
+	var v verdict
+	err := persist(ctx, func(ctx context.Context) (err error) {
+		v, err = n.tell(ctx, r)
+		return err
+	})
+	if err == nil && v.Refusal != "" {
+		err = refusal(v.Refusal)
+	}
+	return err
+}
+
+// persist repeats a call to the steward for as long as an election may take.
+func persist(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	for try(ctx) != nil {
+		if pause(ctx, 4*reportPause, nil) != nil {
+			return errNoSteward
+		}
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package vnode
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/onehop-go/onehop/membership/ledger"
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/vnode/internal/steward"
+)
+
+const (
+	stewardTick    = 250 * time.Millisecond // for grace periods
+	proposeTimeout = 3 * time.Second
+)
+
+// petition is a report that waits for the steward's next step.
+type petition struct {
+	report steward.Report
+	answer chan<- ruling
+}
+
+type ruling struct {
+	refusal string
+	err     error
+}
+
+// handleReport checks a report's doubts first, so that the steward's own loop
+// never waits for a silent node.
+func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
+	n.heard(req.Hail)
+	leader, t := n.ledger.Leader(), n.ledger.Topology()
+	if leader != n.self.ID {
+		return verdict{Hail: n.hello(), Leader: leader}, nil
+	}
+	r := req.Report
+	doubts := r.Doubts(t)
+	answers, err := n.probe(ctx, doubts)
+	if err != nil {
+		return verdict{}, err
+	}
+	if h, ok := answers[r.From.ID]; ok && (h.Boot != r.From.Boot || h.Wish != r.Wish) {
+		return verdict{}, errors.New("the report is out of date")
+	}
+	r.Silent = map[ring.NodeID]uint64{}
+	for _, id := range doubts {
+		if _, ok := answers[id]; !ok {
+			m, _ := t.Member(id)
+			r.Silent[id] = m.Boot
+		}
+	}
+
+	answer := make(chan ruling, 1)
+	select {
+	case <-ctx.Done():
+		return verdict{}, ctx.Err()
+	case n.inbox <- petition{r, answer}:
+	}
+	ruled := <-answer
+	return verdict{n.hello(), leader, ruled.refusal}, ruled.err
+}
+
+// stewardLoop runs the steward while this node leads the ledger.
+func (n *Node) stewardLoop() {
+	var s *steward.Steward
+	for {
+		changed := n.ledger.Changed()
+		var tick <-chan time.Time
+		if s != nil || n.ledger.Leader() == n.self.ID {
+			tick = time.After(stewardTick)
+		}
+		var petitions []petition
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-changed:
+		case <-tick:
+		case p := <-n.inbox:
+			petitions = append(petitions, p)
+		}
+		for more := true; more; {
+			select {
+			case p := <-n.inbox:
+				petitions = append(petitions, p)
+			default:
+				more = false
+			}
+		}
+
+		var refusals []string
+		err := ledger.ErrNotLeader
+		if n.ledger.Leader() != n.self.ID {
+			s = nil
+		} else {
+			if s == nil {
+				s = steward.New(n.self.ID)
+			}
+			refusals, err = n.govern(s, petitions)
+		}
+		for i, p := range petitions {
+			if err != nil {
+				p.answer <- ruling{err: err}
+			} else {
+				p.answer <- ruling{refusal: refusals[i]}
+			}
+		}
+	}
+}
+
+// govern takes steps until there is nothing more to change.
+func (n *Node) govern(s *steward.Steward, petitions []petition) (refusals []string, err error) {
+	var reports []steward.Report
+	for _, p := range petitions {
+		reports = append(reports, p.report)
+	}
+	for {
+		d, err := s.Step(n.ledger.Topology(), reports, n.clock.Monotonic())
+		if err != nil {
+			n.log.Error("the steward made an unsound topology", "error", err)
+			return nil, err
+		}
+		if d.Next != nil {
+			if err := n.propose(d); errors.Is(err, ledger.ErrStale) && n.ctx.Err() == nil {
+				continue // the voters changed meanwhile
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		if reports != nil {
+			refusals, reports = d.Refusals, nil
+		}
+		if d.Next == nil {
+			return refusals, nil
+		}
+	}
+}
+
+func (n *Node) propose(d steward.Decision) error {
+	ctx, cancel := context.WithTimeout(n.ctx, proposeTimeout)
+	defer cancel()
+	if err := n.ledger.Propose(ctx, d.Next); err != nil {
+		return err
+	}
+	if len(d.Reasons) > 0 {
+		n.log.Info("topology changed", "epoch", d.Next.Epoch(), "why", strings.Join(d.Reasons, "; "))
+	}
+	if err := n.adopt(d.Next); err != nil { // so that the verdict carries its epoch
+		n.fail(err)
+		return err
+	}
+	return nil
+}
