@@ -1,0 +1,248 @@
+// Package local runs a cluster of real processes on loopback, by running this
+// program again for each node. No node outlives the program.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onehop-go/onehop/client/admin"
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/vnode"
+)
+
+const (
+	// DefaultNodes is the size of a new cluster, unless another is asked for.
+	DefaultNodes = 3
+
+	namePrefix    = "node"
+	settleTimeout = 2 * time.Minute
+	settlePoll    = 50 * time.Millisecond
+)
+
+// Config describes a cluster.
+type Config struct {
+	Nodes    int    // 0: as many as Dir holds, or DefaultNodes
+	Port     int    // of node1, with the others after it; 0: any free ports
+	Dir      string // holds a folder for each node; "": a temporary one
+	Store    vnode.Store
+	Settings ring.Settings
+	Log      io.Writer // gets the nodes' logs
+	LogLevel slog.Level
+}
+
+// A Cluster is a set of node processes. It is for use by one goroutine.
+type Cluster struct {
+	Nodes   []*Process
+	Founded bool // by Start, rather than in an earlier run
+
+	cfg     Config
+	tether  Tether
+	newest  int // the highest number in a node's name
+	closing atomic.Bool
+}
+
+// Start starts the nodes, and founds the cluster unless its folder holds one.
+func Start(ctx context.Context, cfg Config) (*Cluster, error) {
+	c := &Cluster{cfg: cfg, tether: KeepData}
+	numbers, err := c.plan()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Dir == "" {
+		c.tether = DiscardData
+		if c.cfg.Dir, err = os.MkdirTemp("", "onehop-"); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.start(ctx, numbers); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// plan numbers the nodes to start: all that have a folder, then new ones.
+func (c *Cluster) plan() ([]int, error) {
+	var numbers []int
+	if c.cfg.Dir != "" {
+		entries, err := os.ReadDir(c.cfg.Dir)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			n, _ := strconv.Atoi(strings.TrimPrefix(entry.Name(), namePrefix))
+			if n > 0 && entry.IsDir() && entry.Name() == nodeName(n) {
+				numbers = append(numbers, n)
+			}
+		}
+	}
+	slices.Sort(numbers)
+	want := c.cfg.Nodes
+	switch {
+	case want == 0 && len(numbers) == 0:
+		want = DefaultNodes
+	case want != 0 && want < len(numbers):
+		return nil, fmt.Errorf("%s holds %d nodes, and each may have data that the others lack; leave out --nodes, or choose another --data folder",
+			c.cfg.Dir, len(numbers))
+	}
+	for last := slices.Max(append([]int{0}, numbers...)); len(numbers) < want; {
+		last++
+		numbers = append(numbers, last)
+	}
+	return numbers, nil
+}
+
+func nodeName(number int) string { return namePrefix + strconv.Itoa(number) }
+
+// start runs one node at a time, each joining those before it. So none is ever
+// pointed at a port that turns out to be another cluster's.
+func (c *Cluster) start(ctx context.Context, numbers []int) error {
+	for _, number := range numbers {
+		if _, err := c.add(ctx, number); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := c.watchful(ctx)
+	defer cancel()
+	var err error
+	if c.Founded, err = (admin.Cluster{Seeds: c.Seeds()[:1]}).Init(ctx, c.cfg.Settings); err != nil {
+		return blame(ctx, err)
+	}
+	return nil
+}
+
+// Add starts one more node.
+func (c *Cluster) Add(ctx context.Context) (*Process, error) { return c.add(ctx, c.newest+1) }
+
+// Next returns the name, address and folder that one more node would have.
+func (c *Cluster) Next() (name, addr, dir string) { return c.place(c.newest + 1) }
+
+func (c *Cluster) place(number int) (name, addr, dir string) {
+	port := 0
+	if c.cfg.Port != 0 {
+		port = c.cfg.Port + number - 1
+	}
+	name = nodeName(number)
+	return name, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)), filepath.Join(c.cfg.Dir, name)
+}
+
+func (c *Cluster) add(ctx context.Context, number int) (*Process, error) {
+	name, addr, dir := c.place(number)
+	args := []string{"--listen", addr, "--store", c.cfg.Store.String(), "--log-level", c.cfg.LogLevel.String(), "--tether", string(c.tether)}
+	if len(c.Nodes) > 0 {
+		args = append(args, "--join", strings.Join(c.Seeds(), ","))
+	}
+	p, err := spawn(ctx, name, dir, args, func(line string) {
+		if !c.closing.Load() { // nodes that stop together complain of each other
+			fmt.Fprintf(c.cfg.Log, "%s: %s\n", name, line)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.Nodes, c.newest = append(c.Nodes, p), number
+	return p, nil
+}
+
+// Destroy kills a node and removes its folder, as when a machine is lost.
+func (c *Cluster) Destroy(p *Process) error {
+	c.Nodes = slices.DeleteFunc(c.Nodes, func(other *Process) bool { return other == p })
+	p.Kill()
+	return os.RemoveAll(p.Dir)
+}
+
+// Seeds returns the nodes' addresses.
+func (c *Cluster) Seeds() []string {
+	seeds := make([]string, len(c.Nodes))
+	for i, p := range c.Nodes {
+		seeds[i] = p.Addr
+	}
+	return seeds
+}
+
+// Settle waits until the cluster is settled with all of c.Nodes up, and none
+// down. Nodes that someone else started may be members too.
+func (c *Cluster) Settle(ctx context.Context) (admin.Status, error) {
+	ctx, cancel := c.watchful(ctx)
+	defer cancel()
+	for {
+		status, err := admin.Cluster{Seeds: c.Seeds()}.Wait(ctx, 0)
+		if err != nil {
+			return status, blame(ctx, err)
+		}
+		if c.allUp(status) {
+			return status, nil
+		}
+		time.Sleep(settlePoll)
+	}
+}
+
+func (c *Cluster) allUp(status admin.Status) bool {
+	up := make(map[string]bool)
+	for _, node := range status.Nodes {
+		if node.State != "up" {
+			return false
+		}
+		up[node.Name] = true
+	}
+	return !slices.ContainsFunc(c.Nodes, func(p *Process) bool { return !up[p.Name] })
+}
+
+var errNodeEnded = errors.New("ended unexpectedly")
+
+// watchful bounds a wait, and ends it early if a node exits.
+func (c *Cluster) watchful(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	ctx, fail := context.WithCancelCause(ctx)
+	for _, p := range c.Nodes {
+		go func() {
+			select {
+			case <-p.done:
+				fail(fmt.Errorf("%s %w: %s", p.Name, errNodeEnded, p.Ending()))
+			case <-ctx.Done():
+			}
+		}()
+	}
+	return ctx, func() {
+		fail(nil)
+		cancel()
+	}
+}
+
+// blame prefers a node's exit to the failure of the wait that it cut short.
+func blame(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); errors.Is(cause, errNodeEnded) {
+		return cause
+	}
+	return err
+}
+
+// Close stops every node, and removes the folder if it was temporary.
+func (c *Cluster) Close() error {
+	c.closing.Store(true)
+	var stopping sync.WaitGroup
+	for _, p := range c.Nodes {
+		if c.tether == DiscardData {
+			stopping.Go(p.Kill)
+		} else {
+			stopping.Go(p.stop)
+		}
+	}
+	stopping.Wait()
+	if c.tether == DiscardData {
+		return os.RemoveAll(c.cfg.Dir)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/client/jsonl"
+	"github.com/onehop-go/onehop/cmd/demo-node/internal/terminal"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+type keyArg struct {
+	Key string `arg:"" help:"The row's key. Put -- before one that starts with a hyphen."`
+}
+
+type putCmd struct {
+	keyArg
+	Value string `arg:"" help:"The value, or - to read it from standard input."`
+	clientFlags
+	TTL      *time.Duration `placeholder:"DURATION" help:"Delete the row after this long, such as 90s or 24h."`
+	IfAbsent bool           `help:"Fail if the key has a row already."`
+	Document bool           `help:"The value is JSON; store it as a document."`
+}
+
+func (c *putCmd) Validate() error {
+	if c.TTL == nil {
+		return c.clientFlags.Validate()
+	}
+	return cmp.Or(c.clientFlags.Validate(), atLeast("--ttl", *c.TTL, time.Millisecond))
+}
+
+func (c *putCmd) Run(ctx context.Context) error {
+	value, err := c.value(ctx)
+	if err != nil {
+		return err
+	}
+	var opts []client.WriteOption
+	if c.TTL != nil {
+		opts = append(opts, client.TTL(*c.TTL))
+	}
+	if c.IfAbsent {
+		opts = append(opts, client.IfAbsent())
+	}
+	return c.withClient(ctx, func(cl *client.Client) error {
+		if c.Document {
+			return client.PutDoc(ctx, cl, c.Key, msgpack.RawMessage(value), opts...)
+		}
+		return cl.Put(ctx, c.Key, value, opts...)
+	})
+}
+
+func (c *putCmd) value(ctx context.Context) (value []byte, err error) {
+	value = []byte(c.Value)
+	if c.Value == "-" {
+		value, err = io.ReadAll(io.LimitReader(terminal.Interruptible(ctx, os.Stdin), protocol.MaxValue+1))
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(value) > protocol.MaxValue:
+		return nil, fmt.Errorf("the value is larger than the limit of %d MiB; split it over several keys", protocol.MaxValue>>20)
+	case c.Document:
+		return jsonl.FromJSON(value)
+	}
+	return value, nil
+}
+
+type getCmd struct {
+	keyArg
+	clientFlags
+}
+
+func (c *getCmd) Run(ctx context.Context, out *terminal.Output) error {
+	return c.withClient(ctx, func(cl *client.Client) error {
+		item, err := cl.GetItem(ctx, c.Key)
+		if errors.Is(err, client.ErrNotFound) {
+			return fmt.Errorf("key %q not found", c.Key)
+		} else if err != nil {
+			return err
+		}
+		value := item.Value
+		if item.Document {
+			if value, err = jsonl.ToJSON(value); err != nil {
+				return err
+			}
+		}
+		// A terminal's next prompt needs a line of its own; a pipe needs the exact bytes.
+		if item.Document || terminal.Is(out.File) && !bytes.HasSuffix(value, []byte{'\n'}) {
+			value = append(value, '\n')
+		}
+		_, err = out.Write(value)
+		return err
+	})
+}
+
+type delCmd struct {
+	keyArg
+	clientFlags
+}
+
+func (c *delCmd) Run(ctx context.Context) error {
+	return c.withClient(ctx, func(cl *client.Client) error { return cl.Delete(ctx, c.Key) })
+}
+
+type incrCmd struct {
+	keyArg
+	N string `arg:"" optional:"" default:"1" help:"How much to add, which may be negative (default: ${default}). A missing key counts as 0."`
+	clientFlags
+
+	delta int64
+}
+
+func (c *incrCmd) Validate() (err error) {
+	if c.delta, err = strconv.ParseInt(c.N, 10, 64); err != nil {
+		return fmt.Errorf("N must be a whole number that fits in 64 bits, not %q", c.N)
+	}
+	return c.clientFlags.Validate()
+}
+
+func (c *incrCmd) Run(ctx context.Context, out *terminal.Output) error {
+	return c.withClient(ctx, func(cl *client.Client) error {
+		n, err := cl.Incr(ctx, c.Key, c.delta)
+		if err == nil {
+			fmt.Fprintln(out, n)
+		}
+		return err
+	})
+}
+
+type locateCmd struct {
+	keyArg
+	clientFlags
+	Copies bool `help:"List the other nodes with an up-to-date copy too, after the owner."`
+}
+
+func (c *locateCmd) Run(ctx context.Context, out *terminal.Output) error {
+	if len(c.Key) > protocol.MaxKey {
+		return fmt.Errorf("the key has %d bytes, and the limit is %d KiB; shorten or hash it", len(c.Key), protocol.MaxKey>>10)
+	}
+	return c.withClient(ctx, func(cl *client.Client) error {
+		topology := cl.Topology()
+		table, _ := topology.TableByID(0)
+		holders := topology.Range(topology.Locate(table.AppendRowKey(nil, c.Key))).InSync
+		if !c.Copies {
+			holders = holders[:1]
+		}
+		for _, id := range holders {
+			member, _ := topology.Member(id)
+			fmt.Fprintln(out, member.Name, member.Addr)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/onehop-go/onehop/client/admin"
+	"github.com/onehop-go/onehop/cmd/demo-node/internal/terminal"
+)
+
+// statusTimeout bounds a status that does not wait.
+const statusTimeout = 5 * time.Second
+
+type statusCmd struct {
+	seedFlags
+	JSON  bool          `help:"Print JSON."`
+	Wait  time.Duration `placeholder:"60s" help:"Keep trying for this long, until the cluster has settled: nothing is moving, and every range has all its copies."`
+	Nodes int           `placeholder:"N" help:"Succeed only if exactly this many nodes are up."`
+}
+
+func (c *statusCmd) Validate() error {
+	return cmp.Or(c.check(), atLeast("--wait", c.Wait, 0), atLeast("--nodes", c.Nodes, 0))
+}
+
+func (c *statusCmd) Run(ctx context.Context, out *terminal.Output) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Wait, statusTimeout))
+	defer cancel()
+	var status admin.Status
+	var err error
+	if c.Wait > 0 {
+		status, err = c.admin().Wait(ctx, c.Nodes)
+	} else if status, err = c.admin().Status(ctx); err == nil && c.Nodes > 0 && nodesUp(status) != c.Nodes {
+		err = fmt.Errorf("%s up, not %d; add --wait 60s to wait for them", count(nodesUp(status), "node"), c.Nodes)
+	}
+	switch {
+	case len(status.Nodes) == 0 && err != nil:
+	case c.JSON:
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		err = cmp.Or(err, encoder.Encode(status))
+	default:
+		printStatus(out, status)
+	}
+	return err
+}
+
+func nodesUp(status admin.Status) int {
+	n := 0
+	for _, node := range status.Nodes {
+		if node.State == "up" {
+			n++
+		}
+	}
+	return n
+}
+
+func printStatus(out io.Writer, status admin.Status) {
+	state := "settled"
+	if !status.Settled {
+		state = "not settled"
+	}
+	fmt.Fprintf(out, "cluster %s, epoch %d, %s\n", status.Cluster, status.Epoch, state)
+	for _, reason := range status.Waiting {
+		fmt.Fprintf(out, "waiting: %s\n", reason)
+	}
+	for _, note := range status.Notes {
+		fmt.Fprintf(out, "note: %s\n", note)
+	}
+
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nNODE\tADDRESS\tZONE\tSTATE\tTOKENS\tSHARE\tRAFT")
+	for _, node := range status.Nodes {
+		role := "-"
+		if node.Name == status.Steward {
+			role = "leader"
+		} else if node.Voter {
+			role = "voter"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%.1f%%\t%s\n", node.Name, node.Addr, cmp.Or(node.Zone, "-"), node.State, node.Tokens, 100*node.Share, role)
+	}
+	fmt.Fprintln(table, "\nTABLE\tSTRATEGY\tRANGES\tREPLICAS")
+	for _, t := range status.Tables {
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\n", t.Name, t.Strategy, t.Ranges, t.Replicas)
+	}
+	_ = table.Flush() // out keeps the error
+}
