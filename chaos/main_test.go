@@ -1,0 +1,13 @@
+package chaos_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/onehop-go/onehop/chaos"
+)
+
+func TestMain(m *testing.M) {
+	chaos.Main()
+	os.Exit(m.Run())
+}

@@ -1,0 +1,135 @@
+package chaos
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/onehop-go/onehop/chaos/history"
+)
+
+// maxReported bounds how many problems of one kind a report spells out.
+const maxReported = 5
+
+// What a report may hold besides the errors of package history, for [errors.Is].
+var (
+	ErrTooLittleWork = errors.New("the run did too little to prove anything")
+	ErrCallerError   = errors.New("a caller got an error")
+	ErrStall         = errors.New("a call stalled")
+	ErrNotSettled    = errors.New("the cluster did not settle")
+	ErrDiverged      = errors.New("replicas differ")
+	ErrStray         = errors.New("a node keeps rows that it does not own")
+)
+
+// Tally counts a load's calls.
+type Tally struct {
+	Answered     int           // calls that got an answer, be it "not found" or a conflict
+	Writes       int           // of those, the writes that were applied
+	Errors       int           // calls that got none
+	Unknown      int           // of those, the writes that may have been applied
+	FirstError   error         // names the call
+	LongestStall time.Duration // the slowest call's time
+	Slowest      history.Op
+}
+
+func (t *Tally) add(op history.Op, err error) {
+	if op.Took > t.LongestStall {
+		t.LongestStall, t.Slowest = op.Took, op
+	}
+	if op.Answered() {
+		t.Answered++
+		if op.Kind != history.Get && op.Outcome == history.OK {
+			t.Writes++
+		}
+		return
+	}
+	t.Errors++
+	if op.Outcome == history.Unknown {
+		t.Unknown++
+	}
+	if t.FirstError == nil {
+		t.FirstError = fmt.Errorf("%v, begun at %v: %w", op, op.At.Round(time.Millisecond), err)
+	}
+}
+
+// check holds the counts against what the workload demands.
+func (t Tally) check(w Workload) (problems []error) {
+	if t.Answered < w.MinCalls || t.Writes == 0 {
+		problems = append(problems, fmt.Errorf("%w: %d calls were answered and %d wrote; it takes %d, and a write",
+			ErrTooLittleWork, t.Answered, t.Writes, w.MinCalls))
+	}
+	if w.Quiet > 0 && t.Errors > 0 {
+		problems = append(problems, fmt.Errorf("%w (%d in all): %w", ErrCallerError, t.Errors, t.FirstError))
+	}
+	if w.Quiet > 0 && t.LongestStall > w.Quiet {
+		problems = append(problems, fmt.Errorf("%w: %v, begun at %v, took %v; the limit is %v", ErrStall,
+			t.Slowest, t.Slowest.At.Round(time.Millisecond), t.LongestStall.Round(time.Millisecond), w.Quiet))
+	}
+	return problems
+}
+
+// Report is the verdict on a load.
+type Report struct {
+	Tally
+	Keys     int     // how many keys' histories were checked
+	Problems []error // empty if the run passed
+}
+
+// Err joins the problems; it is nil if the run passed.
+func (r Report) Err() error { return errors.Join(r.Problems...) }
+
+// String sums the report up in one line.
+func (r Report) String() string {
+	return fmt.Sprintf("%d calls answered (%d writes) on %d keys, %d caller errors (%d of unknown outcome), longest stall %v, %d problems",
+		r.Answered, r.Writes, r.Keys, r.Errors, r.Unknown, r.LongestStall.Round(time.Millisecond), len(r.Problems))
+}
+
+// Timeline returns what was done to the cluster, and what it did in turn.
+func (c *Cluster) Timeline() []Event {
+	events, _ := c.journal.snapshot()
+	return events
+}
+
+// Logs returns the timeline and the logs of all nodes and clients, merged.
+// Each line starts with the seconds since the cluster started, and its source.
+func (c *Cluster) Logs() string {
+	_, lines := c.journal.snapshot()
+	return string(lines)
+}
+
+// Dump writes the evidence into a new temporary folder, and returns its path:
+// timeline.txt, nodes.log, and if a history was wrong, history.txt and
+// history.html, which show it. It works after Close too.
+func (c *Cluster) Dump() (dir string, err error) {
+	events, lines := c.journal.snapshot()
+	timeline := fmt.Appendf(nil, "seed %d\n", c.opts.Seed)
+	var notes []history.Note
+	for _, e := range events {
+		timeline = fmt.Appendln(timeline, e)
+		notes = append(notes, history.Note(e))
+	}
+	if err := c.Err(); err != nil {
+		timeline = fmt.Appendf(timeline, "\n%v\n", err)
+	}
+	files := map[string][]byte{"timeline.txt": timeline, "nodes.log": lines}
+	if v := c.violation.Load(); v != nil {
+		var page, text bytes.Buffer
+		if err := v.WritePage(&page, notes); err != nil {
+			return "", err
+		}
+		for _, op := range v.Ops {
+			fmt.Fprintf(&text, "%11.6f %11.6f  caller %-2d %v\n", op.At.Seconds(), (op.At + op.Took).Seconds(), op.Caller, op)
+		}
+		files["history.html"], files["history.txt"] = page.Bytes(), text.Bytes()
+	}
+	if dir, err = os.MkdirTemp("", fmt.Sprintf("onehop-chaos-seed%d-", c.opts.Seed)); err != nil {
+		return "", err
+	}
+	for name, data := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+	}
+	return dir, err
+}
