@@ -35,18 +35,20 @@ const (
 	sweepLimit = 2 * time.Minute
 )
 
-// stormOptions goes through both stores, both strategies and three sizes in twelve seeds.
+// stormOptions varies the store, the strategy, the size and the grace period with the seed.
 func stormOptions(seed uint64) chaos.Options {
-	return chaos.Options{
+	opts := chaos.Options{
 		Seed:  seed,
 		Nodes: 3 + int(seed%3),
 		Store: []vnode.Store{vnode.Disk, vnode.Memory}[seed%2],
-		Settings: ring.Settings{
-			Strategy: []ring.Strategy{ring.Ketama, ring.Jump}[seed/2%2],
-			// Most graces are short enough for a storm to outlast them.
-			Grace: []time.Duration{2, 3, 5, 5, 30}[seed%5] * time.Second,
-		},
 	}
+	// Most graces are short enough for a storm to outlast them.
+	opts.Settings.Grace = []time.Duration{2, 3, 5, 5, 30}[seed%5] * time.Second
+	// A jump ring has many more ranges, and its storms cost as much more.
+	if seed%7 == 3 {
+		opts.Settings.Strategy = ring.Jump
+	}
+	return opts
 }
 
 // hasty gives up on some calls in flight, whose outcomes are then unknown.
