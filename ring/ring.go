@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/zeebo/xxh3"
 )
 
 // Ring maps keys to nodes, with no cluster. It never changes: Add and Remove
@@ -40,18 +38,13 @@ func New(s Strategy, nodes []Node, opts ...Option) (*Ring, error) {
 }
 
 // Owner returns the node that a key belongs to. It allocates nothing.
-func (r *Ring) Owner(key string) Node { return *r.owner(key) }
-
-// owner is apart so that Owner is inlined, and its caller copies the Node
-// straight from the list: returning one from a call costs more than the lookup.
-func (r *Ring) owner(key string) *Node {
-	if len(r.nodes) == 0 {
-		return &nobody
+func (r *Ring) Owner(key string) (n Node) {
+	// Kept small enough to inline: returning a Node from a call costs more than the lookup.
+	if r.nodes != nil {
+		n = r.nodes[r.arcs.owner(key)]
 	}
-	return &r.nodes[r.arcs.ownerAt(xxh3.HashString(key))]
+	return n
 }
-
-var nobody Node
 
 // Nodes returns the nodes in the order that they were added.
 func (r *Ring) Nodes() []Node { return slices.Clone(r.nodes) }

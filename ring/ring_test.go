@@ -68,26 +68,42 @@ func TestLookupAgreesWithSearch(t *testing.T) {
 		c := newLookup(lasts, owners)
 		for _, last := range lasts {
 			for _, position := range []uint64{last - 1, last, last + 1, random.Uint64()} {
-				if want, _ := slices.BinarySearch(lasts, position); c.find(position) != want || c.ownerAt(position) != owners[want] {
-					t.Fatalf("%x is in arc %d of node %d, want %d of %d", position, c.find(position), c.ownerAt(position), want, owners[want])
+				i, sure := c.cellFor(position)
+				if want, _ := slices.BinarySearch(lasts, position); c.find(position) != want || sure && c.cells[i]&c.ownerMask != owners[want] {
+					t.Fatalf("%x is in arc %d by the cuts and cell %d by the table; want arc %d", position, c.find(position), i, want)
 				}
 			}
 		}
 	}
 }
 
-func TestRingSharesFollowWeights(t *testing.T) {
+// loads returns each node's part of the ring over the part that its weight asks for.
+func loads(r *Ring) []float64 {
+	total := 0
+	for _, n := range r.nodes {
+		total += n.weight()
+	}
+	list := make([]float64, len(r.nodes))
+	for i, owner := range r.arcs.owners {
+		list[owner] += share(r.arcs.first(i), r.arcs.lasts[i]) * float64(total) / float64(r.nodes[owner].weight())
+	}
+	return list
+}
+
+func TestRingBalance(t *testing.T) {
+	uneven := nodes(6)
+	uneven[1].Weight, uneven[4].Weight = 2, 4
 	for _, kind := range kinds {
-		list := nodes(6)
-		list[1].Weight, list[4].Weight = 2, 4
-		r := must(New(kind.strategy, list, kind.opts...))
-		loads := make([]float64, len(list))
-		for i, owner := range r.arcs.owners {
-			loads[owner] += share(r.arcs.first(i), r.arcs.lasts[i]) * 10 / float64(list[owner].weight())
-		}
-		t.Logf("%s: fullest %.4f", kind.name, slices.Max(loads))
-		if slices.Max(loads) > kind.fullest || slices.Min(loads) < 2-kind.fullest {
-			t.Errorf("%s: loads are %.3f", kind.name, loads)
+		for _, list := range [][]Node{uneven, nodes(15), nodes(100)} {
+			got := loads(must(New(kind.strategy, list, kind.opts...)))
+			t.Logf("%s, %d nodes: fullest %.4f", kind.name, len(list), slices.Max(got))
+			limit := kind.fullest
+			if kind.strategy == Jump && len(list) > 15 {
+				limit = 1.3 // each has fewer slots, so chance counts for more
+			}
+			if slices.Max(got) > limit || slices.Min(got) < 2-limit {
+				t.Errorf("%s: loads are %.3f", kind.name, got)
+			}
 		}
 	}
 }

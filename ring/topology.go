@@ -5,8 +5,6 @@ import (
 	"iter"
 	"slices"
 	"sort"
-
-	"github.com/zeebo/xxh3"
 )
 
 // epochsPerGeneration puts every epoch, and so every term, of a recovered
@@ -183,7 +181,7 @@ func (t *Topology) Locate(rowKey []byte) int {
 // Route returns the index into Members of the primary for a partition key of
 // one of the topology's tables. It allocates nothing.
 func (t *Topology) Route(_ Table, key string) int {
-	return int(t.arcs.ownerAt(xxh3.HashString(key)))
+	return int(t.arcs.owner(key))
 }
 
 // Floor returns how many in-sync copies the range with the index needs to accept
