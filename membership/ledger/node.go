@@ -207,7 +207,7 @@ func (n *node) handle(rd raft.Ready) error {
 	n.raft.Advance(rd)
 	n.show(n.store.applied.topology, n.leader(), nil) // before any caller is answered
 	if n.office != nil {
-		n.office.answer(verdicts, rd.ReadStates, n.store.applied.topology)
+		n.office.answer(verdicts, rd.ReadStates, n.store.applied)
 	}
 	n.publish()
 	return n.store.compactIfDue()

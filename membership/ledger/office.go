@@ -206,7 +206,7 @@ func (n *node) resign(cause error) {
 }
 
 // answer replies to the proposals that were applied and the reads that were confirmed.
-func (o *office) answer(verdicts []verdict, reads []raft.ReadState, t *ring.Topology) {
+func (o *office) answer(verdicts []verdict, reads []raft.ReadState, applied state) {
 	for _, v := range verdicts {
 		if v.term != o.term { // another leader's tickets are not ours
 			continue
@@ -217,7 +217,15 @@ func (o *office) answer(verdicts []verdict, reads []raft.ReadState, t *ring.Topo
 		o.reply(v.ticket, reply{err: v.refusal})
 	}
 	for _, read := range reads {
-		o.reply(binary.BigEndian.Uint64(read.RequestCtx), reply{topology: t})
+		o.reply(binary.BigEndian.Uint64(read.RequestCtx), reply{topology: applied.topology})
+	}
+	// Raft confirms a read when a peer replies, so it forgets those under way as the last peer goes.
+	if applied.soleVoter() && applied.term == o.term {
+		for ticket, w := range o.waiting {
+			if !w.proposed {
+				o.reply(ticket, reply{topology: applied.topology})
+			}
+		}
 	}
 }
 

@@ -163,3 +163,24 @@ func TestBlockedSendDelaysNobody(t *testing.T) {
 		}
 	})
 }
+
+func TestReadsOutliveTheOtherVoters(t *testing.T) {
+	inBubble(t, func(c *cluster) {
+		c.form(3)
+		l := c.node(1)
+		c.change(alter(3, leaving))
+		var callers sync.WaitGroup
+		for range 200 {
+			callers.Go(func() {
+				ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
+				defer cancel()
+				if _, err := l.Current(ctx); err != nil {
+					c.t.Errorf("Current: %v", err)
+				}
+			})
+			time.Sleep(linkDelay / 5)
+		}
+		callers.Wait()
+		c.wantVoters(0, 1)
+	})
+}

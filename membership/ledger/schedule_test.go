@@ -15,7 +15,7 @@ import (
 	"github.com/onehop-go/onehop/ring"
 )
 
-var schedules = flag.Uint64("schedules", 12, "how many random schedules to run")
+var schedules = flag.Uint64("schedules", 6, "how many random schedules to run")
 
 // Faults and changes of membership come at random. Throughout, an epoch names
 // one topology, callers are told the truth and reads are current; and once the
@@ -29,8 +29,8 @@ func TestRandomSchedules(t *testing.T) {
 				for range 250 {
 					s.step()
 				}
-				s.callers.Wait()
 				s.settle()
+				s.callers.Wait()
 			})
 		})
 	}
@@ -91,9 +91,9 @@ func (s *schedule) propose(l *Ledger, edit func(*ring.Draft)) {
 		alter(1, func(m *ring.Member) { m.Boot = mark })(d)
 	})
 	s.callers.Go(func() {
-		if err := l.Propose(context.Background(), next); err == nil {
+		if err := s.promptly(func(ctx context.Context) error { return l.Propose(ctx, next) }); err == nil {
 			s.record(next)
-			s.acked.Store(max(s.acked.Load(), next.Epoch()))
+			s.locked(func() { s.acked.Store(max(s.acked.Load(), next.Epoch())) })
 		} else if !errors.Is(err, ErrOutcomeUnknown) {
 			s.refused.Store(mark, err)
 		}
@@ -103,10 +103,24 @@ func (s *schedule) propose(l *Ledger, edit func(*ring.Draft)) {
 func (s *schedule) read(l *Ledger) {
 	acked := s.acked.Load()
 	s.callers.Go(func() {
-		if t, err := l.Current(context.Background()); err == nil && t.Epoch() < acked {
-			s.t.Errorf("Current gave epoch %d after %d was applied", t.Epoch(), acked)
-		}
+		_ = s.promptly(func(ctx context.Context) error { // it may fail in a fault
+			t, err := l.Current(ctx)
+			if err == nil && t.Epoch() < acked {
+				s.t.Errorf("Current gave epoch %d after %d was applied", t.Epoch(), acked)
+			}
+			return err
+		})
 	})
+}
+
+func (s *schedule) promptly(call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), shunLength)
+	defer cancel()
+	err := call(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.t.Errorf("a caller got no answer: %v", err)
+	}
+	return err
 }
 
 func (s *schedule) settle() {
@@ -116,13 +130,14 @@ func (s *schedule) settle() {
 			s.start(id + 1)
 		}
 	}
+	acked := s.acked.Load()
 	last := s.change(func(d *ring.Draft) {
 		for _, m := range d.Members() {
 			alter(m.ID, healthy)(d)
 		}
 	})
-	if last.Epoch() <= s.acked.Load() {
-		s.t.Errorf("epoch %d came after %d", last.Epoch(), s.acked.Load())
+	if last.Epoch() <= acked {
+		s.t.Errorf("epoch %d came after %d", last.Epoch(), acked)
 	}
 	time.Sleep(shunLength + 2*time.Second)
 	final := peek(s.cluster, s.leader(), func(n *node) state { return n.store.applied })

@@ -51,6 +51,7 @@ func foundingState(t *ring.Topology, founder ring.NodeID) (state, error) {
 func (s state) voters() []ring.NodeID   { return nodeIDs(s.conf.GetVoters()) }
 func (s state) learners() []ring.NodeID { return nodeIDs(s.conf.GetLearners()) }
 func (s state) joint() bool             { return len(s.conf.GetVotersOutgoing()) > 0 }
+func (s state) soleVoter() bool         { return len(s.conf.GetVoters()) == 1 && !s.joint() }
 
 func (s state) votes(id ring.NodeID) bool {
 	return slices.Contains(s.conf.GetVoters(), uint64(id)) || slices.Contains(s.conf.GetVotersOutgoing(), uint64(id))
