@@ -89,7 +89,9 @@ func TestWhatCannotBeKeptIsRefused(t *testing.T) {
 		`"\ude00"`:                    "half of a character",
 		nested(protocol.MaxDepth + 1): "128 deep",
 		`[1}`:                         "not valid JSON",
-		`NaN`:                         "not valid JSON",
+		`NaN`:                         "no NaN",
+		`[1,]`:                        "comma too many",
+		`{'a':1}`:                     "double quotes",
 		`1 2`:                         "one value",
 		` `:                           "no JSON value",
 	} {

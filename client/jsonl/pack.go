@@ -23,7 +23,7 @@ var (
 
 // FromJSON converts one JSON value to a msgpack document.
 func FromJSON(text []byte) ([]byte, error) {
-	p := newPacker(bytes.NewReader(text))
+	p := newPacker(newSource(bytes.NewReader(text), min(len(text), chunkSize)))
 	if err := p.value(0); err != nil {
 		return nil, explain(err)
 	}
@@ -44,8 +44,8 @@ type packer struct {
 	unquoted []byte
 }
 
-func newPacker(r io.Reader) *packer {
-	src, doc := &source{r: r}, new(bytes.Buffer)
+func newPacker(src *source) *packer {
+	doc := new(bytes.Buffer)
 	return &packer{src: src, in: jsontext.NewDecoder(src), doc: doc, enc: msgpack.NewEncoder(doc)}
 }
 
@@ -176,7 +176,8 @@ func explain(err error) error {
 	if !ok {
 		return err
 	}
-	switch cause := syntax.Err.Error(); {
+	cause := syntax.Err.Error()
+	switch {
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		return fmt.Errorf("the field %q is given twice; remove or rename one", brief(syntax.JSONPointer.LastToken()))
 	case errors.Is(err, io.ErrUnexpectedEOF):
@@ -186,7 +187,22 @@ func explain(err error) error {
 	case strings.Contains(cause, "surrogate"):
 		return fmt.Errorf("a string holds half of a character: %w", syntax.Err)
 	}
+	for symptom, hint := range nearJSON {
+		if strings.Contains(cause, symptom) {
+			return fmt.Errorf("not valid JSON: %w (%s)", syntax.Err, hint)
+		}
+	}
 	return fmt.Errorf("not valid JSON: %w", syntax.Err)
+}
+
+// nearJSON names what people and programs commonly write for JSON, by what the
+// tokenizer says of it.
+var nearJSON = map[string]string{
+	"'N' at start":  "JSON has no NaN or None; write null",
+	"'I' at start":  "JSON has no Infinity; write null or a string",
+	"'/' at start":  "JSON has no comments",
+	"',' at start":  "is there a comma too many?",
+	`'\'' at start`: "JSON strings take double quotes",
 }
 
 // brief shortens a user's text for a message.

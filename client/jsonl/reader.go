@@ -20,7 +20,7 @@ type RecordError struct {
 
 func (e *RecordError) Error() string {
 	if e.Found > e.Line {
-		return fmt.Sprintf("line %d (record %d): %v (seen on line %d)", e.Line, e.Record, e.Err, e.Found)
+		return fmt.Sprintf("line %d (record %d, read up to line %d): %v", e.Line, e.Record, e.Found, e.Err)
 	}
 	return fmt.Sprintf("line %d (record %d): %v", e.Line, e.Record, e.Err)
 }
@@ -40,7 +40,7 @@ type Reader struct {
 // NewReader reads UTF-8 text from r, and takes each record's key from the
 // top-level field keyField, which must hold a string or a number.
 func NewReader(r io.Reader, keyField string) *Reader {
-	return &Reader{p: newPacker(r), keyField: keyField}
+	return &Reader{p: newPacker(newSource(r, chunkSize)), keyField: keyField}
 }
 
 // Next returns the next record; doc is valid until the following call. The

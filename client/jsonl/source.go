@@ -36,6 +36,11 @@ type source struct {
 	pending  int // at least this many bytes are needed to store the token being read
 }
 
+// newSource reads r in chunks of about size bytes.
+func newSource(r io.Reader, size int) *source {
+	return &source{r: r, chunk: make([]byte, 0, max(size, len(utf8BOM)))}
+}
+
 func (s *source) Read(p []byte) (int, error) {
 	for s.given == len(s.chunk) {
 		if s.err != nil {
@@ -69,7 +74,7 @@ func (s *source) refill() {
 // start reads the first chunk, whose first bytes tell the encoding.
 func (s *source) start() {
 	s.started = true
-	head := make([]byte, len(utf8BOM), chunkSize)
+	head := s.chunk[:len(utf8BOM)]
 	n := 0
 	for n < len(head) && s.err == nil {
 		var more int

@@ -1,0 +1,67 @@
+package jsonl_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log/slog"
+	"testing"
+
+	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/client/jsonl"
+	"github.com/onehop-go/onehop/vnode"
+)
+
+// BenchmarkTransfer compares import and export with PutMany of the same
+// documents, on the fastest cluster there is: one node in memory.
+func BenchmarkTransfer(b *testing.B) {
+	const count = 50000
+	ctx := b.Context()
+	node, err := vnode.Start(ctx, vnode.Config{Name: "a", Listen: "127.0.0.1:0", Store: vnode.Memory, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer node.Close()
+	if err := node.Init(ctx); err != nil {
+		b.Fatal(err)
+	}
+	c, err := client.Dial(ctx, []string{node.Addr()})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer c.Close()
+
+	var text []byte
+	rows := make(map[string][]byte, count)
+	for i := range count {
+		key := fmt.Sprintf("order-%06d", i)
+		line := fmt.Appendf(nil, `{"id":%q,"customer":"Zoë Müller","total":129.95,"paid":true,"items":[{"sku":"tea-01","count":3}]}`+"\n", key)
+		text = append(text, line...)
+		if rows[key], err = jsonl.FromJSON(line); err != nil {
+			b.Fatal(err)
+		}
+	}
+	load := func() error {
+		_, err := jsonl.Import(ctx, c, bytes.NewReader(text), "id", nil)
+		return err
+	}
+	measure := func(name string, transfer func() error) {
+		b.Run(name, func(b *testing.B) {
+			if err := load(); err != nil {
+				b.Fatal(err)
+			}
+			for b.Loop() {
+				if err := transfer(); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(b.N*count)/b.Elapsed().Seconds(), "rows/s")
+		})
+	}
+	measure("PutMany", func() error { return c.PutMany(ctx, rows) })
+	measure("Import", load)
+	measure("Export", func() error {
+		_, err := jsonl.Export(ctx, c, io.Discard)
+		return err
+	})
+}
