@@ -31,7 +31,7 @@ func TestNodesJoinAndLeave(t *testing.T) {
 	sh.run("status", "--nodes", "2").exits(exitFailed, "3 nodes up")
 	sh.feed(strings.NewReader(`{"k":1}{"k":2}{"k":3}{"k":4}{"k":5}{"k":6}`), "import", "-", "--key", "k").exits(exitDone)
 
-	shell{t: t}.run("serve", "--name", "d", "--store", "memory", "--listen", addr).exits(exitFailed, addr)
+	shell{t: t}.run("serve", "--name", "d", "--store", "memory", "--listen", addr).exits(exitFailed, addr, "--listen")
 	sh.run("leave", "nobody").exits(exitFailed, "nobody")
 	sh.run("leave", "b").exits(exitDone)
 	b.exits(exitDone, "has left")
@@ -96,6 +96,12 @@ func TestUpOutlivesANodeAndResumes(t *testing.T) {
 	shell{t: t}.run("up", "--data", dir, "--nodes", "2").exits(exitFailed, "holds 3 nodes")
 	up, sh = start()
 	sh.run("get", "k").prints("v")
+	sh.run("leave", "node1").exits(exitDone)
+	up.await("node1 has ended")
+	up.signal(syscall.SIGTERM).exits(exitDone, "continuing")
+
+	up, sh = start() // node1 is blank now, and must not found a second cluster
+	sh.run("get", "k").prints("v")
 	up.signal(syscall.SIGTERM).exits(exitDone, "continuing")
 }
 
@@ -137,9 +143,9 @@ func demo(t *testing.T, args ...string) (j *job, tmp string) {
 }
 
 func TestDemo(t *testing.T) {
-	j, tmp := demo(t, "--key", "n", "--strategy", "jump")
+	j, tmp := demo(t, "--key", "n")
 	j.exits(exitDone)
-	j.await(`(?s)jump.*node4 joins.*hash mod N.*SIGKILL.*500 rows as loaded.*OK`)
+	j.await(`(?s)ketama.*node4 joins.*hash mod N.*SIGKILL.*500 rows as loaded.*OK`)
 	if leftovers(t, tmp) > 0 {
 		t.Error("the demo left files behind")
 	}

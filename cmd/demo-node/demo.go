@@ -146,5 +146,5 @@ func printStep(out io.Writer, s *story.Story, step story.Step) {
 }
 
 func printMovement(out io.Writer, step story.Step) {
-	fmt.Fprintf(out, "   moved     %.1f%% of rows to a new owner; hash mod N would have moved %.1f%%\n", 100*step.Rehomed, 100*step.ModN)
+	fmt.Fprintf(out, "   moved     %.1f%% of %s; hash mod N would have moved %.1f%%\n", 100*step.Rehomed, count(step.Rows, "row"), 100*step.ModN)
 }

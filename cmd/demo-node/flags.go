@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/admin"
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
 )
 
 // seedFlags belong to every command that talks to a cluster.
@@ -38,7 +40,9 @@ func (f *clientFlags) Validate() error {
 // withClient runs use with a client of the cluster.
 func (f *clientFlags) withClient(ctx context.Context, use func(*client.Client) error) error {
 	c, err := client.Dial(ctx, f.Seeds, client.WithTimeout(f.Timeout))
-	if err != nil {
+	if errors.Is(err, transport.ErrRefused) {
+		return fmt.Errorf("%w\nPoint --seeds at a running node, or start a cluster with \"demo-node up\"", err)
+	} else if err != nil {
 		return err
 	}
 	defer c.Close()

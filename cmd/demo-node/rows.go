@@ -53,9 +53,14 @@ func (c *putCmd) Run(ctx context.Context) error {
 	}
 	return c.withClient(ctx, func(cl *client.Client) error {
 		if c.Document {
-			return client.PutDoc(ctx, cl, c.Key, msgpack.RawMessage(value), opts...)
+			err = client.PutDoc(ctx, cl, c.Key, msgpack.RawMessage(value), opts...)
+		} else {
+			err = cl.Put(ctx, c.Key, value, opts...)
 		}
-		return cl.Put(ctx, c.Key, value, opts...)
+		if errors.Is(err, client.ErrConflict) {
+			return fmt.Errorf("key %q has a row already; nothing changed", c.Key)
+		}
+		return err
 	})
 }
 
@@ -122,7 +127,7 @@ type incrCmd struct {
 
 func (c *incrCmd) Validate() (err error) {
 	if c.delta, err = strconv.ParseInt(c.N, 10, 64); err != nil {
-		return fmt.Errorf("N must be a whole number that fits in 64 bits, not %q", c.N)
+		return fmt.Errorf("the amount must be a whole number that fits in 64 bits, not %q", c.N)
 	}
 	return c.clientFlags.Validate()
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/local"
@@ -57,7 +58,9 @@ func (c *serveCmd) Run(ctx context.Context, out *terminal.Output) error {
 		Name: c.Name, Listen: c.Listen, Advertise: c.Advertise, Join: c.Join,
 		Dir: c.Data, Store: c.Store, Zone: c.Zone, Weight: c.Weight, Logger: log,
 	})
-	if err != nil {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w; stop what uses that port, or choose another (serve --listen, up --port)", err)
+	} else if err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "%s is listening at %s\n", c.Name, node.Addr()) // up and demo read the last word

@@ -89,7 +89,7 @@ func (c *upCmd) introduce(out *terminal.Output, cluster *local.Cluster) {
 
 	fate := "Its rows stay in " + c.Data
 	if c.Data == "" || c.Store == vnode.Memory {
-		fate = "Its rows go with it; --data DIR keeps those on disk"
+		fate = "Its rows go with it"
 	}
 	name, addr, dir := cluster.Next()
 	fmt.Fprintf(os.Stderr, `

@@ -40,11 +40,15 @@ func TestHelpNamesTheVariables(t *testing.T) {
 	}
 }
 
-func TestCommandsWithoutACluster(t *testing.T) {
+func TestCommandsBeforeThereIsACluster(t *testing.T) {
 	t.Parallel()
 	for _, line := range []string{"get k", "export", "status", "status --wait 100ms", "init --timeout 100ms", "leave a", "recover"} {
 		shell{t: t}.run(strings.Fields(line)...).exits(exitFailed, "127.0.0.1:0")
 	}
 	_, unfounded, _ := serve(t, "a", "--store", "memory")
 	unfounded.run("put", "k", "v").exits(exitFailed, "init")
+	unfounded.run("init", "--strategy", "jump").exits(exitDone)
+	if got := unfounded.settled("1").Tables[0].Strategy; got != "jump" {
+		t.Errorf("founded with %s, want jump", got)
+	}
 }

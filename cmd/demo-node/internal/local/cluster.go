@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/admin"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/vnode"
@@ -116,11 +117,14 @@ func (c *Cluster) start(ctx context.Context, numbers []int) error {
 	}
 	ctx, cancel := c.watchful(ctx)
 	defer cancel()
-	var err error
-	if c.Founded, err = (admin.Cluster{Seeds: c.Seeds()[:1]}).Init(ctx, c.cfg.Settings); err != nil {
-		return blame(ctx, err)
+	// Every node is asked first. One that has left is blank, and may not have
+	// heard yet of the cluster that the others remember.
+	nodes := admin.Cluster{Seeds: c.Seeds()}
+	_, err := nodes.Status(ctx)
+	if errors.Is(err, client.ErrNotFounded) {
+		c.Founded, err = nodes.Init(ctx, c.cfg.Settings)
 	}
-	return nil
+	return blame(ctx, err)
 }
 
 // Add starts one more node.

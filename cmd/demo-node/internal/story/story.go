@@ -46,8 +46,9 @@ type Step struct {
 	Tally
 	Took             time.Duration // until the cluster had settled
 	Moved, Refreshes uint64
-	// Rehomed is the part of the rows whose primary changed. ModN is the same
-	// for the same keys, had each been at hash mod N in the list of nodes.
+	// Rehomed is the part of the input's Rows whose primary changed. ModN is the
+	// same for the same keys, had each been at hash mod N in the list of nodes.
+	Rows          int
 	Rehomed, ModN float64
 }
 
@@ -115,7 +116,7 @@ func (s *Story) step(ctx context.Context, change func() error) (Step, error) {
 	if s.Status, err = s.Cluster.Settle(ctx); err != nil {
 		return Step{}, err
 	}
-	step := Step{Took: time.Since(began)}
+	step := Step{Took: time.Since(began), Rows: len(s.rows.keys)}
 	select {
 	case <-time.After(dwell):
 	case <-ctx.Done():
