@@ -97,7 +97,8 @@ func (im *importer) run(ctx context.Context, records *Reader) (Imported, error) 
 		}
 	}
 	if err := cmp.Or(putErr, readErr); err != nil {
-		return total, fmt.Errorf("%w; %v, and importing again is harmless", err, total)
+		// Once ctx has ended, other failures are only its echo.
+		return total, fmt.Errorf("%w; %v, and importing again is harmless", cmp.Or(ctx.Err(), err), total)
 	}
 	return total, nil
 }

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
+	"github.com/onehop-go/onehop/chaos"
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/local"
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/terminal"
 )
@@ -24,6 +26,7 @@ type commands struct {
 	Demo  demoCmd  `cmd:"" group:"Try it" help:"Start a cluster, add a node and kill one under load, and verify every row."`
 	Up    upCmd    `cmd:"" group:"Try it" help:"Run a cluster on this machine until Ctrl-C."`
 	Bench benchCmd `cmd:"" group:"Try it" help:"Measure a cluster's rates and latencies."`
+	Chaos chaosCmd `cmd:"" group:"Try it" help:"Harm a fresh cluster of processes under load, and check every answer."`
 
 	Serve   serveCmd   `cmd:"" group:"Run a cluster" help:"Run one node."`
 	Init    initCmd    `cmd:"" group:"Run a cluster" help:"Found the cluster on a started node. A second time it changes nothing."`
@@ -40,7 +43,10 @@ type commands struct {
 	Export exportCmd `cmd:"" group:"Read and write" help:"Print every document as a line of JSON."`
 }
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	chaos.Main() // the chaos command's nodes are this program, run again
+	os.Exit(run(os.Args[1:]))
+}
 
 func run(args []string) int {
 	// A closed pipe is to be a failed write, not the end of a node.
@@ -73,8 +79,8 @@ func run(args []string) int {
 
 // aftermath keeps what an interrupted command has to say beyond that it was.
 func aftermath(err error) string {
-	if err.Error() == context.Canceled.Error() {
-		return ""
+	if rest, ok := strings.CutPrefix(err.Error(), context.Canceled.Error()); ok {
+		return rest
 	}
 	return ": " + err.Error()
 }

@@ -66,7 +66,7 @@ func spawn(ctx context.Context, name, dir string, args []string, log func(line s
 	}
 	<-p.done
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return nil, ctx.Err()
 	}
 	return nil, fmt.Errorf("%s did not start: %s", name, p.ending)
 }
