@@ -56,8 +56,12 @@ func plan(rng *rand.Rand, faults []*fault, d time.Duration) []blow {
 			after: between(rng, 800*time.Millisecond, 4*time.Second),
 			fault: deck[rng.IntN(len(deck))],
 			aim:   aim(rng.IntN(int(aims))),
-			lasts: between(rng, 100*time.Millisecond, 8*time.Second),
+			lasts: between(rng, time.Second, 7*time.Second),
 			dice:  rng.Uint64(),
+		}
+		// Most faults last long enough for a failover. The rest end in the middle of one.
+		if rng.IntN(3) == 0 {
+			b.lasts = between(rng, 20*time.Millisecond, 2*time.Second)
 		}
 		// Many blows follow closely, while the last one's failover or move is under way.
 		if len(blows) > 0 && (moving || rng.IntN(5) < 2) {
@@ -91,6 +95,7 @@ type storm struct {
 type repair struct {
 	at   time.Duration
 	harm reach
+	wire bool
 	do   func()
 }
 
@@ -128,7 +133,10 @@ func (s *storm) pass(d time.Duration) bool {
 			return false
 		}
 		s.repairs = s.repairs[1:]
-		next.do()
+		// The network heals as a whole, so only when the last of its faults ends.
+		if !next.wire || !slices.ContainsFunc(s.repairs, func(r repair) bool { return r.wire }) {
+			next.do()
+		}
 	}
 	return sleep(s.ctx, until-s.Elapsed())
 }
@@ -168,7 +176,7 @@ func (s *storm) hit(t *ring.Topology, b blow, victim string, rng *rand.Rand) {
 		}
 	}
 	if undo := b.fault.strike(s.Cluster, victim, rng); undo != nil {
-		s.repairs = append(s.repairs, repair{at: s.Elapsed() + b.lasts, harm: harm, do: undo})
+		s.repairs = append(s.repairs, repair{at: s.Elapsed() + b.lasts, harm: harm, wire: b.fault.wire, do: undo})
 		slices.SortStableFunc(s.repairs, func(a, b repair) int { return cmp.Compare(a.at, b.at) })
 	}
 }

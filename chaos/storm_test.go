@@ -32,7 +32,7 @@ const (
 	simulatedStorm = 15 * time.Second
 	processStorm   = time.Minute
 	// sweepLimit is the real time after which one simulated storm counts as hung.
-	sweepLimit = 2 * time.Minute
+	sweepLimit = 90 * time.Second
 )
 
 // stormOptions varies the store, the strategy, the size and the grace period with the seed.

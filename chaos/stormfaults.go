@@ -13,6 +13,7 @@ type fault struct {
 	weight int // how often, against the others
 	reach  reach
 	ends   bool // the victim's process ends
+	wire   bool // it harms the network
 	moves  bool // ranges start to move
 	nodes  int  // change in the number of nodes
 	// strike does the harm, and returns what ends it, if anything does.
@@ -40,10 +41,10 @@ func (c *Cluster) faults() []*fault {
 		{weight: 1, reach: aStore, nodes: -1, strike: once((*Cluster).Destroy)},
 		{weight: 4, moves: true, nodes: +1, strike: once(func(c *Cluster, _ string) { c.Join() })},
 		{weight: 4, moves: true, nodes: -1, strike: once((*Cluster).Drain)},
-		{weight: 3, reach: oneNode, strike: untilHealed((*Cluster).Cut)},
-		{weight: 2, reach: oneNode, strike: untilHealed(cutFromNodes)},
-		{weight: 3, reach: manyNodes, strike: split},
-		{weight: 2, reach: manyNodes, strike: cutLink},
+		{weight: 3, reach: oneNode, wire: true, strike: untilHealed((*Cluster).Cut)},
+		{weight: 2, reach: oneNode, wire: true, strike: untilHealed(cutFromNodes)},
+		{weight: 3, reach: manyNodes, wire: true, strike: split},
+		{weight: 2, reach: manyNodes, wire: true, strike: cutLink},
 	}
 	if c.opts.Simulated || canFreeze {
 		faults = append(faults, &fault{weight: 4, reach: oneNode, strike: freeze})
@@ -56,10 +57,10 @@ func (c *Cluster) faults() []*fault {
 	}
 	faults = append(faults,
 		&fault{weight: 3, reach: oneNode, ends: true, strike: until(powerCut)},
-		&fault{weight: 2, reach: manyNodes, strike: cutOneWay},
-		&fault{weight: 1, reach: oneNode, strike: untilHealed((*Cluster).Deafen)},
-		&fault{weight: 2, reach: oneNode, strike: delay},
-		&fault{weight: 2, reach: manyNodes, strike: losePackets},
+		&fault{weight: 2, reach: manyNodes, wire: true, strike: cutOneWay},
+		&fault{weight: 1, reach: oneNode, wire: true, strike: untilHealed((*Cluster).Deafen)},
+		&fault{weight: 2, reach: oneNode, wire: true, strike: delay},
+		&fault{weight: 2, reach: manyNodes, wire: true, strike: losePackets},
 		&fault{weight: 3, strike: once((*Cluster).ResetConnections)},
 		&fault{weight: 3, strike: skew},
 	)
