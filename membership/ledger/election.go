@@ -15,6 +15,7 @@ const (
 	rushStagger  = 5 * time.Millisecond  // between the campaigns of successive voters
 	firstRetry   = 25 * time.Millisecond // doubles with each campaign
 	longestRetry = 200 * time.Millisecond
+	splitRetry   = 10 * time.Millisecond  // after a refused vote, for a rival to show that it won
 	ballotTime   = 150 * time.Millisecond // left to a vote in progress, which waits for two disks
 	lastWords    = 50 * time.Millisecond  // how long a dead leader's messages may still arrive
 )
@@ -113,7 +114,7 @@ func (n *node) screen(m message) bool {
 	case m.GetType() == pb.MsgPreVoteResp && !m.GetReject():
 		return !now.Before(r.held)
 	case m.GetType() == pb.MsgVoteResp && m.GetReject() && m.GetTerm() == status.GetTerm():
-		r.held, r.next = now, now.Add(firstRetry+r.stagger) // the vote may have split
+		r.held, r.next = now, now.Add(splitRetry+r.stagger)
 	}
 	return true
 }

@@ -167,8 +167,8 @@ func (n *node) step(m message) {
 // advance does all the work that is due.
 func (n *node) advance() {
 	for n.err == nil {
-		n.pressRush()
 		if !n.raft.HasReady() {
+			n.pressRush() // no sooner, or a campaign could cancel a ballot that is not yet sent
 			n.publish()
 			n.tend()
 		}

@@ -39,7 +39,9 @@ type reply struct {
 // here. An error that wraps ErrOutcomeUnknown leaves the matter open; after any
 // other, such as ErrStale or a bare ErrNotLeader, it is never applied.
 //
-// A proposal may not change Member.Voter, nor remove a voter.
+// A proposal may not change Member.Voter, nor remove a voter. Build it on what
+// Topology or Current returned. One built on a topology that was never applied
+// is stale, unless the same value is also one edit away from the current one.
 func (l *Ledger) Propose(ctx context.Context, next *ring.Topology) error {
 	if err := context.Cause(l.ctx); err != nil {
 		return err
