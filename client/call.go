@@ -89,6 +89,8 @@ func (c *Client) retry(ctx context.Context, r *round, v *view, open []*call, sta
 		wait := min(time.Duration(n*n)*time.Millisecond, maxPause)
 		if n <= maxQuickRounds && !slices.ContainsFunc(open, func(k *call) bool { return !k.redirected }) {
 			wait = 0
+		} else if slices.ContainsFunc(open, func(k *call) bool { return errors.Is(k.err, transport.ErrTimeout) }) {
+			wait = maxPause // time for the refresh, or the next attempt waits even longer on the same node
 		}
 		if err := c.pause(ctx, v, wait); err != nil {
 			c.giveUp(open, err)
