@@ -82,7 +82,9 @@ func (c *Client) Refresh(ctx context.Context) error {
 	got, err := protocol.Fetch(ctx, v.topo, c.sources(ctx, v, &unresolved))
 	if err == nil {
 		c.writers.learnTime(got.Time, time.Since(c.born))
-		c.adopt(got.Topology)
+		if t := got.Topology; c.adopt(t) { // logged outside the lock, as a handler may call the client
+			c.log.Debug("topology refreshed", "epoch", t.Epoch(), "nodes", len(t.Members()))
+		}
 	} else {
 		if unresolved != nil {
 			err = fmt.Errorf("%w\n%w", err, unresolved)
@@ -141,12 +143,12 @@ func (c *Client) sources(ctx context.Context, v *view, unresolved *error) iter.S
 }
 
 // adopt takes a lock because refreshes race, and the epoch must never go back.
-func (c *Client) adopt(t *ring.Topology) {
+func (c *Client) adopt(t *ring.Topology) (newer bool) {
 	c.stale.mu.Lock()
 	defer c.stale.mu.Unlock()
 	old := c.view.Load()
 	if t.Epoch() <= old.topo.Epoch() {
-		return
+		return false
 	}
 	next := &view{topo: t, table: t.Tables()[0], replaced: make(chan struct{})}
 	for _, m := range t.Members() {
@@ -155,7 +157,7 @@ func (c *Client) adopt(t *ring.Topology) {
 	c.view.Store(next)
 	close(old.replaced)
 	c.pool.Retain(func(l *transport.Link) bool { return slices.Contains(next.links, l) })
-	c.log.Debug("topology refreshed", "epoch", t.Epoch(), "nodes", len(next.links))
+	return true
 }
 
 // heardOf notes that the node behind a link has an epoch newer than the view's.

@@ -33,7 +33,8 @@ type Config struct {
 	// Weight is the node's share relative to the others. Zero means 1.
 	Weight int
 
-	// Logger defaults to [slog.Default].
+	// Logger defaults to [slog.Default]. Its handler may block or call the
+	// node: lines wait for it in a bounded queue.
 	Logger *slog.Logger
 	Env    Env
 }

@@ -29,6 +29,7 @@ type Node struct {
 	cfg   Config
 	self  ring.Member
 	log   *slog.Logger
+	lines logQueue
 	clock *clock.Clock
 
 	store    store.Store
@@ -60,9 +61,10 @@ func Start(ctx context.Context, cfg Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n := &Node{
-		cfg: cfg, log: cfg.Logger.With("node", cfg.Name), clock: &clock.Clock{Source: cfg.Env.Clock},
+		cfg: cfg, clock: &clock.Clock{Source: cfg.Env.Clock},
 		inbox: make(chan petition), done: make(chan struct{}),
 	}
+	n.log = slog.New(queuedHandler{cfg.Logger.Handler(), &n.lines}).With("node", cfg.Name)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.view.init()
 	n.reporter.init()
@@ -190,6 +192,7 @@ func (n *Node) fail(err error) {
 func (n *Node) stop(cause error, left bool) {
 	n.end.Do(func() {
 		defer close(n.done)
+		defer n.lines.flush()
 		// The goodbye takes a moment, in which callers are still answered with MOVED.
 		if n.gossip != nil {
 			n.gossip.Close()
