@@ -114,15 +114,19 @@ func (n Imported) String() string {
 
 // deal gathers records into a batch for each lane, and queues the batches.
 func deal(ctx context.Context, records *Reader, queues [lanes]chan *batch) error {
-	var open [lanes]batch
+	var open, sent [lanes]*batch
+	for lane := range lanes {
+		open[lane], sent[lane] = newBatch(), newBatch()
+	}
 	flush := func(lane int) error {
-		b := open[lane]
-		if len(b.items) == 0 {
+		if len(open[lane].items) == 0 {
 			return nil
 		}
-		open[lane] = b.successor()
 		select {
-		case queues[lane] <- &b:
+		case queues[lane] <- open[lane]:
+			// A lane that takes a batch has finished with the one before.
+			open[lane], sent[lane] = sent[lane], open[lane]
+			open[lane].reset()
 			return ctx.Err()
 		case <-ctx.Done():
 			return ctx.Err()
@@ -177,6 +181,8 @@ type batch struct {
 	docs    []byte         // backs the items' values
 }
 
+func newBatch() *batch { return &batch{index: make(map[string]int)} }
+
 func (b *batch) add(key string, doc []byte) {
 	b.docs = append(b.docs, doc...)
 	doc = b.docs[len(b.docs)-len(doc):]
@@ -185,9 +191,6 @@ func (b *batch) add(key string, doc []byte) {
 		b.repeats[i]++
 		return
 	}
-	if b.index == nil {
-		b.index = make(map[string]int)
-	}
 	b.index[key] = len(b.items)
 	b.items = append(b.items, client.Item{Key: key, Value: doc, Document: true})
 	b.repeats = append(b.repeats, 0)
@@ -195,14 +198,7 @@ func (b *batch) add(key string, doc []byte) {
 
 func (b *batch) full() bool { return len(b.items) == batchRows || len(b.docs) >= batchBytes }
 
-// successor returns an empty batch sized like b, and takes over b's index,
-// which sending does not need.
-func (b *batch) successor() batch {
+func (b *batch) reset() {
 	clear(b.index)
-	return batch{
-		items:   make([]client.Item, 0, len(b.items)),
-		repeats: make([]int, 0, len(b.items)),
-		index:   b.index,
-		docs:    make([]byte, 0, min(len(b.docs), batchBytes)*9/8),
-	}
+	b.items, b.repeats, b.docs = b.items[:0], b.repeats[:0], b.docs[:0]
 }

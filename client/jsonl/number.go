@@ -14,6 +14,12 @@ import (
 // exponents within what strconv reads faithfully.
 const maxNumberText = 1024
 
+// A normal float64 keeps any decimal of up to sureDigits digits.
+const (
+	sureDigits     = 15
+	smallestNormal = 0x1p-1022
+)
+
 // packNumber encodes a JSON number, if that loses nothing of its value.
 func packNumber(enc *msgpack.Encoder, text []byte) error {
 	if isInteger(text) {
@@ -48,6 +54,9 @@ func exactFloat(text []byte) (float64, bool) {
 	f, err := strconv.ParseFloat(string(text), 64)
 	if err != nil {
 		return 0, false
+	}
+	if len(text) <= sureDigits && math.Abs(f) >= smallestNormal {
+		return f, true
 	}
 	// Rounding never changes a number tenfold, so equal digits mean equal values.
 	var printed, got, want [32]byte
