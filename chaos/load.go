@@ -17,6 +17,7 @@ import (
 
 const (
 	defaultCallers  = 8
+	defaultWatchers = 3
 	defaultKeys     = 4
 	defaultTimeout  = 10 * time.Second
 	defaultMinCalls = 100
@@ -41,6 +42,11 @@ type Workload struct {
 	Step func(ctx context.Context, c *Caller)
 	// Callers is the number of goroutines, 8 by default.
 	Callers int
+	// Watchers is the number of further callers that each read one hot key over
+	// and over, through a client of their own: 3 by default, none if negative.
+	// Other clients soon hear of a failover, so only these would be fooled by a
+	// replaced primary that goes on answering.
+	Watchers int
 	// Keys is how many keys [Caller.HotKey] offers for a prefix at a time, 4 by default.
 	Keys int
 	// Pause is a caller's mean rest between steps: 60 ms simulated, 5 ms on processes.
@@ -69,11 +75,13 @@ type Load struct {
 	surprises  []error
 	strain     map[string]int // by key; holds every key used
 	generation map[string]int // by hot key's stem
+	stems      []string
 }
 
 // Load starts a workload, which runs until [Load.Finish].
 func (c *Cluster) Load(w Workload) *Load {
 	w.Callers = cmp.Or(w.Callers, defaultCallers)
+	w.Watchers = max(0, cmp.Or(w.Watchers, defaultWatchers))
 	w.Keys = cmp.Or(w.Keys, defaultKeys)
 	w.Pause = cmp.Or(w.Pause, c.defaultPause())
 	w.Timeout = cmp.Or(w.Timeout, defaultTimeout)
@@ -91,7 +99,11 @@ func (c *Cluster) Load(w Workload) *Load {
 		c.failf("the workload has a negative field; leave it zero for the default")
 		return l
 	}
-	for _, name := range LoadClients() {
+	names := LoadClients()
+	for i := range w.Watchers {
+		names = append(names, fmt.Sprint("watcher", i+1))
+	}
+	for _, name := range names {
 		cl := c.ClientAt(name)
 		if cl == nil {
 			return l
@@ -99,12 +111,15 @@ func (c *Cluster) Load(w Workload) *Load {
 		l.clients = append(l.clients, cl)
 	}
 	c.Notef("start %d callers", w.Callers)
-	for id := range w.Callers {
-		caller := l.newCaller(id)
+	for id := range w.Callers + w.Watchers {
+		caller, step := l.newCaller(id), w.Step
+		if id >= w.Callers {
+			caller.Client, step = l.clients[len(LoadClients())+id-w.Callers], watch
+		}
 		l.callers.Go(func() {
 			// Stopping does not cancel a step: that would make up unknown outcomes.
 			for sleep(running, time.Duration(caller.Rand.Int64N(2*int64(w.Pause)))) {
-				w.Step(c.ctx, caller)
+				step(c.ctx, caller)
 			}
 		})
 	}
@@ -121,7 +136,7 @@ func (c *Cluster) defaultPause() time.Duration {
 
 func (l *Load) newCaller(id int) *Caller {
 	return &Caller{
-		ID: id, Client: l.clients[id%len(l.clients)], load: l,
+		ID: id, Client: l.clients[id%len(LoadClients())], load: l,
 		Rand: rand.New(rand.NewPCG(l.cluster.opts.Seed, callerStream+uint64(id))),
 	}
 }
@@ -173,7 +188,7 @@ func (l *Load) readBack() error {
 	errs := make([]error, finalReaders)
 	var readers sync.WaitGroup
 	for i := range min(finalReaders, len(keys)) {
-		reader := l.newCaller(l.work.Callers + i)
+		reader := l.newCaller(l.work.Callers + l.work.Watchers + i)
 		readers.Go(func() {
 			for k := i; k < len(keys) && errs[i] == nil; k += finalReaders {
 				_, err := reader.Get(l.cluster.ctx, keys[k])
@@ -209,9 +224,23 @@ func (l *Load) surprise(err error) {
 func (l *Load) hotKey(stem string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if _, known := l.generation[stem]; !known {
+		l.generation[stem], l.stems = 0, append(l.stems, stem)
+	}
 	for ; ; l.generation[stem]++ {
 		if key := fmt.Sprintf("%s.%d", stem, l.generation[stem]); l.strain[key] < maxStrain {
 			return key
 		}
+	}
+}
+
+// watch is a watcher's step.
+func watch(ctx context.Context, c *Caller) {
+	l := c.load
+	l.mu.Lock()
+	stems := l.stems
+	l.mu.Unlock()
+	if i := c.ID - l.work.Callers; i < len(stems) {
+		_, _ = c.Get(ctx, l.hotKey(stems[i])) // the error is in the history
 	}
 }

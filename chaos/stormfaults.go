@@ -42,7 +42,7 @@ func (c *Cluster) faults() []*fault {
 		{weight: 4, moves: true, nodes: +1, strike: once(func(c *Cluster, _ string) { c.Join() })},
 		{weight: 4, moves: true, nodes: -1, strike: once((*Cluster).Drain)},
 		{weight: 3, reach: oneNode, wire: true, strike: untilHealed((*Cluster).Cut)},
-		{weight: 2, reach: oneNode, wire: true, strike: untilHealed(cutFromNodes)},
+		{weight: 4, reach: oneNode, wire: true, strike: untilHealed(cutFromNodes)},
 		{weight: 3, reach: manyNodes, wire: true, strike: split},
 		{weight: 2, reach: manyNodes, wire: true, strike: cutLink},
 	}
