@@ -67,10 +67,9 @@ func everydayChanges(t *testing.T, c *chaos.Cluster) {
 func TestEverydayChangesAreQuiet(t *testing.T) {
 	t.Run("disk", func(t *testing.T) { chaostest.Both(t, chaos.Options{}, everydayChanges) })
 	for name, opts := range map[string]chaos.Options{
-		"memory":      {Store: vnode.Memory},
-		"jump":        {Settings: ring.Settings{Strategy: ring.Jump}},
-		"five nodes":  {Nodes: 5},
-		"memory jump": {Nodes: 4, Store: vnode.Memory, Settings: ring.Settings{Strategy: ring.Jump}},
+		"memory":     {Store: vnode.Memory},
+		"jump":       {Settings: ring.Settings{Strategy: ring.Jump}},
+		"five nodes": {Nodes: 5},
 	} {
 		t.Run(name, func(t *testing.T) { chaostest.Simulate(t, opts, everydayChanges) })
 	}

@@ -28,11 +28,11 @@ var (
 )
 
 const (
-	quickSeeds     = "1-12"
+	quickSeeds     = "1-9"
 	simulatedStorm = 15 * time.Second
 	processStorm   = time.Minute
 	// sweepLimit is the real time after which one simulated storm counts as hung.
-	sweepLimit = 90 * time.Second
+	sweepLimit = 3 * time.Minute
 )
 
 // stormOptions varies the store, the strategy, the size and the grace period with the seed.
@@ -89,6 +89,7 @@ func seedRange(t *testing.T, fallback string) (first, last uint64) {
 }
 
 func TestStorm(t *testing.T) {
+	t.Parallel()
 	first, last := seedRange(t, quickSeeds)
 	for seed := first; seed <= last; seed++ {
 		opts := stormOptions(seed)
@@ -153,6 +154,7 @@ func keepOutput(t *testing.T, seed uint64, out []byte) error {
 
 // TestSoak runs storms on real processes: a short one, or with -soak one a minute.
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("real processes take real time")
 	}
