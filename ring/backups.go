@@ -2,6 +2,7 @@ package ring
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -100,6 +101,10 @@ func (p *planner) takeBackups(h *holder, slack float64) (moved bool) {
 	if p.rule.copies == 1 {
 		return false
 	}
+	room := math.Inf(1)
+	if p.strategy.splits() { // the donors may be far from level: h takes its share, not theirs
+		room = p.fairStored()(h)
+	}
 	confined := p.rule.zones == p.rule.copies && p.zoneStores(h.zone) > almostAll
 	for q := p.donorsTo(h, (*holder).storedLoad); len(q) > 0; {
 		d := q.pop()
@@ -109,7 +114,7 @@ func (p *planner) takeBackups(h *holder, slack float64) (moved bool) {
 		if confined && d.zone != h.zone { // h's zone has its copy of everything: spare the search
 			continue
 		}
-		a := d.draw(&d.backups, &p.random, func(a *arc) bool { return p.canReplace(a, d.holder, h) })
+		a := d.draw(&d.backups, &p.random, func(a *arc) bool { return h.stored+a.size/2 <= room && p.canReplace(a, d.holder, h) })
 		if a != nil {
 			a.drop(slices.Index(a.home, d.holder))
 			a.add(h)
@@ -129,10 +134,44 @@ func (p *planner) zoneStores(zone int) (stored float64) {
 	return stored
 }
 
+// fairStored returns the part of the ring that each node would store if the
+// copies went by weight as far as the rule allows: a node has at most one copy,
+// and a zone at most one if zones are plenty, or else at least one.
+func (p *planner) fairStored() func(*holder) float64 {
+	zoneWeights := make([]float64, p.lastZone+1)
+	for _, h := range p.holders {
+		zoneWeights[h.zone] += h.weight
+	}
+	at := func(h *holder, level float64) float64 {
+		oneCopy := 1 / zoneWeights[h.zone]
+		if p.rule.zones == p.rule.copies {
+			return h.weight * min(level, oneCopy)
+		}
+		return min(1, h.weight*max(level, oneCopy))
+	}
+	low, high := 0.0, 1.0
+	for range 48 { // bisection
+		level, sum := (low+high)/2, 0.0
+		for _, h := range p.holders {
+			sum += at(h, level)
+		}
+		if sum < float64(p.rule.copies) {
+			low = level
+		} else {
+			high = level
+		}
+	}
+	return func(h *holder) float64 { return at(h, high) }
+}
+
 // level moves backups between nodes that stay. That is needed only where a node
 // or a zone is so heavy that it holds nearly everything, since then the copies
-// that had to move anyway offer too little choice.
+// that had to move anyway offer too little choice. Rings that split by size
+// are uneven by nature, and are left to Even.
 func (p *planner) level() {
+	if p.strategy.splits() {
+		return
+	}
 	byStored := func(a, b *holder) int { return cmp.Compare(a.storedLoad(), b.storedLoad()) }
 	for moved := true; moved; {
 		moved = false
@@ -153,9 +192,14 @@ func (p *planner) level() {
 // canReplace reports whether old backs up a, and h in its place would keep the
 // rule and be lighter than old is now.
 func (p *planner) canReplace(a *arc, old, h *holder) bool {
-	if slices.Index(a.home, old) < 1 || slices.Contains(a.home, h) || (h.stored+a.size())/h.weight >= almostAll*old.storedLoad() {
+	if slices.Index(a.home, old) < 1 || slices.Contains(a.home, h) || (h.stored+a.size)/h.weight >= almostAll*old.storedLoad() {
 		return false
 	}
+	return p.keepsZones(a, old, h)
+}
+
+// keepsZones reports whether a would be in enough zones with h in old's place.
+func (p *planner) keepsZones(a *arc, old, h *holder) bool {
 	losesZone := old.zone != h.zone && inZone(a.home, old.zone) == 1 && inZone(a.home, h.zone) > 0
 	return !losesZone || zonesOf(a.home) > p.rule.zones
 }

@@ -2,140 +2,240 @@ package ring
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"iter"
-	"math"
 	"slices"
+	"sort"
 	"strings"
 )
 
 const (
-	maxRanges  = 1 << 22            // above what the heaviest ring reaches under churn
-	maxHolders = 64                 // in sync and learning, for one range
-	maxEpoch   = math.MaxUint64 / 2 // so that no later epoch overflows
+	maxRanges  = 1 << 22 // above what the heaviest ring reaches under churn
+	maxHolders = 64      // in sync and learning, for one range
 )
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("ring: invalid topology: "+format, args...)
 }
 
-// build checks the parts of a topology and packs them. Every Topology comes from
-// here, so its methods and the planner trust what they read. There should be
-// about count ranges.
-func build(h header, members roster, count int, ranges iter.Seq[Range]) (*Topology, error) {
-	if err := cmp.Or(h.validate(), members.validate(h.epoch)); err != nil {
+// build returns the topology with the header and members given, and t's ranges
+// but for the changed ones, which are in order and replace whatever they overlap.
+//
+// Every Topology comes from here, so its methods and the planner trust what they
+// read. So does build: it checks and packs only what differs from t.
+func (t *Topology) build(h header, members roster, changed []Range) (*Topology, error) {
+	if err := cmp.Or(h.validate(members, &t.header), members.validate(h.epoch, t.roster)); err != nil {
 		return nil, err
 	}
-	eligible, err := h.eligible(members)
-	if err != nil {
-		return nil, err
+	next := &Topology{header: h, roster: members, layouts: make([]*layout, len(h.rings)), ends: make([]int, len(h.rings))}
+	renumbered := !slices.EqualFunc(members.members, t.roster.members, func(a, b Member) bool { return a.ID == b.ID })
+	count := 0
+	for i, head := range h.rings {
+		b := builder{next: next, head: head, old: &layout{}, renumbered: renumbered}
+		if at, ok := t.ringIndex(head.Ring); ok && t.rings[at].Strategy == head.Strategy {
+			was := t.rings[at]
+			b.old = t.layouts[at]
+			b.stricter = head.Replicas < was.Replicas || !slices.Equal(head.buckets, was.buckets) ||
+				!slices.Equal(h.placed, t.placed) || renumbered && members.lacksAnyOf(t.roster)
+		}
+		end := head.Span().End
+		n := sort.Search(len(changed), func(i int) bool { return changed[i].Start >= end })
+		l, err := b.build(changed[:n])
+		if err != nil {
+			return nil, invalid("table %q: %w", head.Name, err)
+		}
+		changed, count = changed[n:], count+l.len()
+		next.layouts[i], next.ends[i] = l, count
 	}
-	t := &Topology{
-		header:  h,
-		roster:  members,
-		records: make([]record, 0, count),
-		ids:     make([]NodeID, 0, count*min(h.settings.Replicas, len(members.members))+count/8),
+	if len(changed) > 0 {
+		return nil, invalid("the range from %x is on no ring", changed[0].Start)
 	}
-	lasts, primaries := make([]uint64, 0, count), make([]uint16, 0, count)
-	var bounds strings.Builder
-	bounds.Grow(count*boundSize + ringIDSize)
+	if count > maxRanges {
+		return nil, invalid("more than %d ranges", maxRanges)
+	}
+	next.first = *next.layouts[0]
+	return next, nil
+}
 
-	rest := h.tables[0].Span()
-	for r := range ranges {
-		if err := cmp.Or(checkSpan(r.Span, rest), t.checkRange(r, eligible)); err != nil {
-			return nil, invalid("range %d: %w", t.Len(), err)
+// A builder makes one ring's layout out of the old one and the changed ranges.
+type builder struct {
+	layout
+	next       *Topology // its header and roster
+	head       ringHead
+	old        *layout
+	renumbered bool   // members have other indexes than in old
+	stricter   bool   // a range that was sound in old may no longer be
+	eligible   []bool // by index in the roster: who may be in a Home
+	runs       []run
+}
+
+// A run is ranges that are kept from the old layout, and how many changed ones
+// come before them in all.
+type run struct{ after, from, to int }
+
+func (b *builder) build(changed []Range) (*layout, error) {
+	if len(changed) == 0 && b.old.len() > 0 && !b.renumbered && !b.stricter {
+		return b.old, nil
+	}
+	if err := b.findEligible(); err != nil {
+		return nil, err
+	}
+	room := max(b.old.len(), len(changed))
+	b.records, b.owners = make([]record, 0, room), make([]uint16, 0, room)
+	b.ids = make([]NodeID, 0, len(b.old.ids)+len(changed)*b.head.Replicas)
+	b.revision = b.old.revision
+
+	rest, recut := b.head.Span(), false
+	for i := range changed {
+		r := &changed[i]
+		if err := b.keep(Span{rest.Start, r.Start}, i); err != nil {
+			return nil, err
 		}
-		if t.Len() == maxRanges {
-			return nil, invalid("more than %d ranges", maxRanges)
+		if r.End <= r.Start || r.End != rest.End && !b.head.isBound(r.End) {
+			return nil, fmt.Errorf("range %d cannot end at %x", b.len(), r.End)
 		}
-		_, last := r.positions()
-		lasts, primaries = append(lasts, last), append(primaries, uint16(members.index[r.InSync[0]]))
-		bounds.WriteString(r.Start)
-		t.pack(r)
+		if err := b.check(r); err != nil {
+			return nil, fmt.Errorf("range %d: %w", b.len(), err)
+		}
+		recut = recut || b.len() >= b.old.len() || b.old.span(b.len()) != r.Span
+		b.pack(r)
 		rest.Start = r.End
 	}
-	if rest.Start != rest.End {
-		return nil, invalid("no range holds the keys from %x", rest.Start)
+	if err := b.keep(rest, len(changed)); err != nil {
+		return nil, err
 	}
-	if h.settings.Strategy == Jump && !areSlots(lasts) {
-		return nil, invalid("the ranges are not the slots of a jump ring")
-	}
-	bounds.WriteString(rest.End)
-	t.bounds, t.arcs = bounds.String(), newLookup(lasts, primaries)
-	return t, nil
+	return b.finish(changed, recut)
 }
 
-func (t *Topology) pack(r Range) {
-	rec := record{
-		term:     r.Term,
-		revision: r.Revision,
-		offset:   uint32(len(t.ids)),
-		inSync:   uint8(len(r.InSync)),
-		learners: uint8(len(r.Learners)),
+// findEligible notes the placed members: on a jump ring, those with a bucket.
+func (b *builder) findEligible() error {
+	ids := b.next.placed
+	if b.head.Strategy == Jump {
+		ids = b.head.buckets
 	}
-	t.ids = append(append(t.ids, r.InSync...), r.Learners...)
-	if !slices.Equal(r.Home, r.InSync) {
-		rec.home = uint8(len(r.Home))
-		t.ids = append(t.ids, r.Home...)
-	}
-	t.records = append(t.records, rec)
-}
-
-func (h header) validate() error {
-	switch {
-	case h.cluster == 0:
-		return invalid("the cluster has no id")
-	case h.epoch == 0 || h.epoch > maxEpoch:
-		return invalid("epoch %d is out of bounds", h.epoch)
-	case h.settings != h.settings.withDefaults():
-		return invalid("a setting is missing")
-	case !slices.Equal(h.tables, []Table{h.settings.table()}):
-		return invalid("it has other tables than %q; upgrade this program", defaultTable)
-	case h.settings.Strategy != Jump && len(h.buckets) > 0:
-		return invalid("a %v ring has buckets", h.settings.Strategy)
-	case len(h.buckets) > maxTotalWeight:
-		return invalid("more than %d buckets", maxTotalWeight)
-	}
-	return h.settings.Validate()
-}
-
-// eligible reports, by index in the roster, who may be in a Home: on a jump
-// ring, only members with a bucket.
-func (h header) eligible(members roster) ([]bool, error) {
-	eligible := slices.Repeat([]bool{h.settings.Strategy != Jump}, len(members.members))
-	for number, id := range h.buckets {
-		if i, ok := members.index[id]; ok {
-			eligible[i] = true
+	b.eligible = make([]bool, len(b.next.roster.members))
+	for number, id := range ids {
+		if i, ok := b.next.roster.index[id]; ok {
+			b.eligible[i] = true
 		} else if id != 0 {
-			return nil, invalid("bucket %d belongs to %v, which is no member", number, id)
+			return fmt.Errorf("bucket %d belongs to %v, which is no member", number, id)
 		}
-	}
-	return eligible, nil
-}
-
-// checkSpan checks that s is a first piece of rest, the part of a hashed ring
-// that no range holds yet.
-func checkSpan(s, rest Span) error {
-	if s.Start != rest.Start {
-		return fmt.Errorf("it starts at %x, not at %x", s.Start, rest.Start)
-	}
-	if s.End <= s.Start || s.End != rest.End && (s.End > rest.End || len(s.End) != boundSize) {
-		return fmt.Errorf("it cannot end at %x", s.End)
 	}
 	return nil
 }
 
-func (t *Topology) checkRange(r Range, eligible []bool) error {
-	switch {
-	case r.Term == 0 || r.Term > r.Revision || r.Revision > t.epoch:
-		return fmt.Errorf("it has term %d and revision %d at epoch %d", r.Term, r.Revision, t.epoch)
+// keep fills a gap between changed ranges with the old ones, which must fit it.
+func (b *builder) keep(gap Span, after int) error {
+	if gap.Start == gap.End {
+		return nil
+	}
+	if gap.Start > gap.End {
+		return fmt.Errorf("range %d starts at %x, not at %x", b.len(), gap.End, gap.Start)
+	}
+	from, starts := b.old.rangesBefore(gap.Start)
+	to, ends := b.old.rangesBefore(gap.End)
+	if !starts || !ends {
+		return fmt.Errorf("no range holds the keys from %x", gap.Start)
+	}
+	b.runs = append(b.runs, run{after, from, to})
+	if b.stricter {
+		for i := from; i < to; i++ {
+			r := b.old.at(i)
+			if err := b.check(&r); err != nil {
+				return fmt.Errorf("range %d: %w", b.len()+i-from, err)
+			}
+		}
+	}
+
+	ids := b.old.ids
+	if to < b.old.len() {
+		ids = ids[:b.old.records[to].offset]
+	}
+	first, at := b.old.records[from].offset, b.len()
+	shift := uint32(len(b.ids)) - first // may wrap round, and back when it is added
+	b.ids = append(b.ids, ids[first:]...)
+	b.records = append(b.records, b.old.records[from:to]...)
+	b.owners = append(b.owners, b.old.owners[from:to]...)
+	for i := at; i < b.len(); i++ {
+		b.records[i].offset += shift
+		if b.renumbered {
+			b.owners[i] = uint16(b.next.roster.index[b.ids[b.records[i].offset]])
+		}
+	}
+	return nil
+}
+
+func (b *builder) pack(r *Range) {
+	rec := record{
+		term:     r.Term,
+		revision: r.Revision,
+		planned:  r.Planned,
+		offset:   uint32(len(b.ids)),
+		inSync:   uint8(len(r.InSync)),
+		learners: uint8(len(r.Learners)),
+		pinned:   r.Pinned,
+	}
+	b.ids = append(append(b.ids, r.InSync...), r.Learners...)
+	if !slices.Equal(r.Home, r.InSync) {
+		rec.home = uint8(len(r.Home))
+		b.ids = append(b.ids, r.Home...)
+	}
+	b.records = append(b.records, rec)
+	b.owners = append(b.owners, uint16(b.next.roster.index[r.InSync[0]]))
+	b.revision = max(b.revision, r.Revision)
+}
+
+// finish adds the bounds and the lookup, or shares the old ones if they will do.
+func (b *builder) finish(changed []Range, recut bool) (*layout, error) {
+	l := b.layout
+	if !recut {
+		l.bounds, l.keys, l.cuts = b.old.bounds, b.old.keys, b.old.cuts
+	} else if bounds := b.allBounds(changed); b.head.Strategy == Ordered {
+		l.keys = bounds
+	} else {
+		lasts := make([]uint64, l.len())
+		for i := range lasts {
+			_, lasts[i] = Span{bounds[i], bounds[i+1]}.positions()
+		}
+		if b.head.Strategy == Jump && !areSlots(lasts) {
+			return nil, errors.New("the ranges are not the slots of a jump ring")
+		}
+		l.bounds, l.cuts = strings.Join(bounds, ""), newCuts(lasts)
+	}
+	if !recut && slices.Equal(l.owners, b.old.owners) {
+		l.lookup = b.old.lookup
+	} else if l.keys == nil {
+		l.lookup = l.ownedBy(l.owners)
+	}
+	return &l, nil
+}
+
+// allBounds returns every range's Start, then the last End.
+func (b *builder) allBounds(changed []Range) []string {
+	bounds, done := make([]string, 0, b.len()+1), 0
+	for _, kept := range append(b.runs, run{after: len(changed)}) {
+		for ; done < kept.after; done++ {
+			bounds = append(bounds, changed[done].Start)
+		}
+		for i := kept.from; i < kept.to; i++ {
+			bounds = append(bounds, b.old.span(i).Start)
+		}
+	}
+	return append(bounds, b.head.Span().End)
+}
+
+func (b *builder) check(r *Range) error {
+	switch epoch := b.next.epoch; {
+	case r.Term == 0 || max(r.Term, r.Planned) > r.Revision || r.Revision > epoch:
+		return fmt.Errorf("it has term %d, plan %d and revision %d at epoch %d", r.Term, r.Planned, r.Revision, epoch)
 	case len(r.InSync) == 0 || len(r.InSync)+len(r.Learners) > maxHolders:
 		return fmt.Errorf("it has %d copies in sync and %d learners", len(r.InSync), len(r.Learners))
-	case len(r.Home) == 0 || len(r.Home) > t.settings.Replicas:
-		return fmt.Errorf("it has %d homes for %d replicas", len(r.Home), t.settings.Replicas)
+	case len(r.Home) == 0 || len(r.Home) > b.head.Replicas:
+		return fmt.Errorf("it has %d homes for %d replicas", len(r.Home), b.head.Replicas)
 	}
+	index := b.next.roster.index
 	for i, id := range r.Home {
-		if m, ok := t.roster.index[id]; !ok || !eligible[m] || slices.Contains(r.Home[:i], id) {
+		if m, ok := index[id]; !ok || !b.eligible[m] || slices.Contains(r.Home[:i], id) {
 			return fmt.Errorf("its home %v is no placed member, or is named twice", id)
 		}
 	}
@@ -148,7 +248,7 @@ func (t *Topology) checkRange(r Range, eligible []bool) error {
 		if slices.Contains(r.Home, id) {
 			continue // known by now to be a member
 		}
-		if _, ok := t.roster.index[id]; !ok {
+		if _, ok := index[id]; !ok {
 			return fmt.Errorf("its holder %v is no member", id)
 		}
 	}

@@ -2,7 +2,6 @@ package ring
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 )
 
@@ -12,12 +11,10 @@ type Delta struct {
 	Cluster     ClusterID
 	Base, Epoch uint64
 
-	settings Settings
-	tables   []Table
-	buckets  []NodeID
-	ids      []NodeID  // of all members: one that is missing has been removed
-	members  []revised // those that changed
-	ranges   []Range   // those that changed, in order; each replaces whatever it overlaps
+	header  header    // but for the cluster and the epoch
+	ids     []NodeID  // of all members: one that is missing has been removed
+	members []revised // those that changed
+	ranges  []Range   // those that changed, in order; each replaces whatever it overlaps
 }
 
 // Since returns what changed after an epoch. It needs no history, as members and
@@ -31,13 +28,11 @@ func (t *Topology) Since(epoch uint64) Delta {
 		epoch = 0
 	}
 	d := Delta{
-		Cluster:  t.cluster,
-		Base:     min(epoch, t.epoch),
-		Epoch:    t.epoch,
-		settings: t.settings,
-		tables:   t.tables,
-		buckets:  t.buckets,
-		ids:      make([]NodeID, len(t.roster.members)),
+		Cluster: t.cluster,
+		Base:    min(epoch, t.epoch),
+		Epoch:   t.epoch,
+		header:  t.header,
+		ids:     make([]NodeID, len(t.roster.members)),
 	}
 	for i, m := range t.roster.members {
 		d.ids[i] = m.ID
@@ -45,17 +40,27 @@ func (t *Topology) Since(epoch uint64) Delta {
 			d.members = append(d.members, t.roster.at(i))
 		}
 	}
+	for _, l := range t.layouts {
+		d.ranges = l.appendSince(d.ranges, epoch)
+	}
+	return d
+}
+
+func (l *layout) appendSince(dst []Range, epoch uint64) []Range {
+	if l.revision <= epoch {
+		return dst
+	}
 	var changed []int
-	for i := range t.records {
-		if t.records[i].revision > epoch {
+	for i := range l.records {
+		if l.records[i].revision > epoch {
 			changed = append(changed, i)
 		}
 	}
-	d.ranges = make([]Range, len(changed))
-	for at, i := range changed {
-		d.ranges[at] = t.Range(i)
+	dst = slices.Grow(dst, len(changed))
+	for _, i := range changed {
+		dst = append(dst, l.at(i))
 	}
-	return d
+	return dst
 }
 
 // Apply returns the topology that d leads to. Unless d is whole, t must be from
@@ -80,15 +85,14 @@ func (t *Topology) Apply(d Delta) (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	count := 0
-	for range t.overlay(d.ranges) {
-		count++
-	}
-	h := header{cluster: d.Cluster, epoch: d.Epoch, settings: d.settings, tables: d.tables, buckets: d.buckets}
-	return build(h, members, count, t.overlay(d.ranges))
+	d.header.cluster, d.header.epoch = d.Cluster, d.Epoch
+	return t.build(d.header, members, d.ranges)
 }
 
 func (r roster) apply(d Delta) (roster, error) {
+	if len(d.members) == 0 && slices.EqualFunc(r.members, d.ids, func(m Member, id NodeID) bool { return m.ID == id }) {
+		return r, nil
+	}
 	changed := newRoster(slices.Clone(d.members))
 	list := make([]revised, len(d.ids))
 	for at, id := range d.ids {
@@ -101,27 +105,4 @@ func (r roster) apply(d Delta) (roster, error) {
 		}
 	}
 	return newRoster(list), nil
-}
-
-// overlay yields the changed ranges, and between them those of t that none
-// overlaps. Whether they fit together is for build to check.
-func (t *Topology) overlay(changed []Range) iter.Seq[Range] {
-	return func(yield func(Range) bool) {
-		i := 0
-		for _, r := range changed {
-			for ; i < t.Len() && t.span(i).Start < r.End; i++ {
-				if t.span(i).End <= r.Start && !yield(t.Range(i)) {
-					return
-				}
-			}
-			if !yield(r) {
-				return
-			}
-		}
-		for ; i < t.Len(); i++ {
-			if !yield(t.Range(i)) {
-				return
-			}
-		}
-	}
 }

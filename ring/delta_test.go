@@ -1,9 +1,11 @@
 package ring
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sort"
 	"testing"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -26,7 +28,7 @@ func randomEdit(d *Draft, random *rand.Rand, fresh NodeID) {
 	case 2:
 		d.Unplace(m.ID)
 		settle(d)
-		if !d.Range(0).Holds(m.ID) {
+		if !slices.Contains(d.header.placed, m.ID) {
 			d.RemoveMember(m.ID)
 		}
 	case 3:
@@ -45,32 +47,88 @@ func randomEdit(d *Draft, random *rand.Rand, fresh NodeID) {
 }
 
 func sameTopology(a, b *Topology) bool {
-	return reflect.DeepEqual(a.header, b.header) && reflect.DeepEqual(a.roster, b.roster) && a.bounds == b.bounds &&
-		slices.Equal(a.records, b.records) && slices.Equal(a.ids, b.ids)
+	return reflect.DeepEqual(a.header, b.header) && reflect.DeepEqual(a.roster, b.roster) && slices.Equal(a.ends, b.ends) &&
+		slices.EqualFunc(a.layouts, b.layouts, func(a, b *layout) bool {
+			return a.bounds == b.bounds && slices.Equal(a.keys, b.keys) && slices.Equal(a.records, b.records) && slices.Equal(a.ids, b.ids) &&
+				slices.Equal(a.lasts, b.lasts) && slices.Equal(a.owners, b.owners) && slices.Equal(a.cells, b.cells)
+		})
+}
+
+// randomTableEdit makes one of the changes to tables and their ranges. Those
+// that the draft refuses must leave it sound too.
+func randomTableEdit(d *Draft, random *rand.Rand) {
+	name := func() string { return fmt.Sprint("t", random.IntN(6)) }
+	switch random.IntN(9) {
+	case 0, 1:
+		specs := []TableSpec{{}, {Like: name()}, {Strategy: Fixed, Partitions: 9}, {Strategy: Dynamic, Partitions: 3}, {Strategy: Ordered, SplitAt: []string{"3", "6"}}}
+		spec := specs[random.IntN(len(specs))]
+		spec.Name = name()
+		_ = d.CreateTable(spec)
+	case 2:
+		_ = d.DropTable(name())
+	case 3:
+		_ = d.SetReplicaCount(name(), 1+random.IntN(4))
+	case 4:
+		settle(d)
+		d.SetLoads(func(s Span) Load { return Load{Bytes: int64(s.Start[3]) << 20, Requests: float64(s.Start[2])} })
+		d.Even()
+	case 5, 6:
+		for _, table := range d.Tables() {
+			row := table.AppendRowKey(nil, fmt.Sprint(random.IntN(100)))
+			_ = d.Split(sort.Search(d.Len(), func(i int) bool { return d.Range(i).End > string(row) }), table.Cut(row), random.IntN(2) == 0)
+		}
+	case 7:
+		for i := random.IntN(3); i < d.Len(); i += 1 + random.IntN(3) {
+			_ = d.Merge(i)
+		}
+	case 8:
+		d.SetSettings(Settings{Manual: true, Paused: random.IntN(2) == 0, Approved: random.Uint64()})
+	}
+}
+
+// checkDeltas makes a history, and checks that every epoch follows from each earlier one.
+func checkDeltas(t *testing.T, s Strategy, steps, seed int, change func(*Draft, *rand.Rand, NodeID)) {
+	t.Helper()
+	random := rand.New(rand.NewPCG(uint64(seed), 6))
+	past := []*Topology{nil, cluster(s, 3)}
+	for step := range steps {
+		next := edit(past[len(past)-1], func(d *Draft) {
+			change(d, random, NodeID(100+step))
+			if step == steps/3 {
+				d.NextGeneration()
+			}
+		})
+		for i, old := range past {
+			base := old // or one before it: a delta may reach further back than needed
+			if random.IntN(2) == 0 {
+				base = past[random.IntN(i+1)]
+			}
+			if got := must(old.Apply(overWire(next.Since(base.Epoch())))); !sameTopology(got, next) {
+				t.Fatalf("%v, seed %d: epoch %d plus the delta since %d differs from epoch %d", s, seed, old.Epoch(), base.Epoch(), next.Epoch())
+			}
+		}
+		past = append(past, next)
+	}
 }
 
 func TestDeltaFromAnyEpochEqualsTheWhole(t *testing.T) {
-	for s, steps := range map[Strategy]int{Ketama: 25, Jump: 6} {
-		random := rand.New(rand.NewPCG(5, 6))
-		past := []*Topology{nil, cluster(s, 3)}
-		for step := range steps {
-			next := edit(past[len(past)-1], func(d *Draft) {
-				randomEdit(d, random, NodeID(100+step))
-				if step == steps/3 {
-					d.NextGeneration()
-				}
-			})
-			for i, old := range past {
-				base := old // or one before it: a delta may reach further back than needed
-				if random.IntN(2) == 0 {
-					base = past[random.IntN(i+1)]
-				}
-				if got := must(old.Apply(overWire(next.Since(base.Epoch())))); !sameTopology(got, next) {
-					t.Fatalf("%v: epoch %d plus the delta since %d differs from epoch %d", s, old.Epoch(), base.Epoch(), next.Epoch())
-				}
+	checkDeltas(t, Ketama, 20, 5, randomEdit)
+	checkDeltas(t, Jump, 4, 5, randomEdit)
+}
+
+func TestDeltasCarrySplitsMergesAndDroppedRings(t *testing.T) {
+	for seed := range scale(4, 100) {
+		checkDeltas(t, []Strategy{Ordered, Dynamic}[seed%2], 25, seed, func(d *Draft, random *rand.Rand, fresh NodeID) {
+			if seed%4 > 1 && random.IntN(4) == 0 {
+				d.header.lastRing = maxRingID // the ids wrap round
 			}
-			past = append(past, next)
-		}
+			for range 1 + random.IntN(5) {
+				randomTableEdit(d, random)
+			}
+			if random.IntN(2) == 0 {
+				randomEdit(d, random, fresh)
+			}
+		})
 	}
 }
 
@@ -100,7 +158,7 @@ func TestApplyRefusesDamage(t *testing.T) {
 	base := cluster(Ketama, 2)
 	next := edit(base, func(d *Draft) { admit(d, 3) })
 	for want, damage := range map[string]func(*Delta){
-		"starts at":           func(d *Delta) { d.ranges[1], d.ranges[2] = d.ranges[2], d.ranges[1] },
+		"starts at":           func(d *Delta) { d.ranges[2] = d.ranges[1] },
 		"cannot end":          func(d *Delta) { d.ranges[0].End += "x" },
 		"no range holds":      func(d *Delta) { d.Base, d.members, d.ranges = 0, next.Since(0).members, d.ranges[:9] },
 		"revision 4":          func(d *Delta) { d.ranges[0].Revision++ },
@@ -109,11 +167,11 @@ func TestApplyRefusesDamage(t *testing.T) {
 		"4 homes":             func(d *Delta) { d.ranges[0].Home = []NodeID{1, 2, 3, 1} },
 		"nothing is known":    func(d *Delta) { d.members = nil },
 		"have one id":         func(d *Delta) { d.ids = append(d.ids, 1) },
-		"other tables":        func(d *Delta) { d.tables = nil },
-		"setting is missing":  func(d *Delta) { d.settings.Grace = 0 },
-		"ketama ring has buc": func(d *Delta) { d.buckets = d.ids },
+		"first table":         func(d *Delta) { d.header.tables = nil },
+		"setting is missing":  func(d *Delta) { d.header.settings.Grace = 0 },
+		"ketama ring has buc": func(d *Delta) { d.header.rings[0].buckets = d.ids },
 		"not the slots": func(d *Delta) {
-			d.settings.Strategy, d.tables[0].Strategy, d.buckets = Jump, Jump, d.ids
+			d.header.rings[0].Strategy, d.header.tables[0].Strategy, d.header.rings[0].buckets = Jump, Jump, d.ids
 		},
 	} {
 		d := overWire(next.Since(base.Epoch()))

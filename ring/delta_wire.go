@@ -12,13 +12,12 @@ const (
 
 	// Bounds travel as byte strings, so that the format does not depend on how
 	// a ring orders its keys.
-	maxBound  = 16 << 10
-	maxTables = 1 << 16
+	maxBound = 16 << 10
 
 	// The fewest bytes that each item takes.
-	minTableSize  = 5
+	minTableSize  = 6
 	minMemberSize = minNodeSize + 7
-	minRangeSize  = 10
+	minRangeSize  = 12
 
 	idsPerChunk = 1024 // decoded lists share allocations of this many ids
 )
@@ -32,21 +31,12 @@ func (d Delta) MarshalBinary() ([]byte, error) {
 	w.number(d.Base)
 	w.number(d.Epoch)
 
-	w.int(int(d.settings.Strategy))
-	w.int(d.settings.Replicas)
-	w.number(uint64(d.settings.Grace))
-	w.number(uint64(d.settings.Throttle))
-	w.int(len(d.tables))
-	for _, t := range d.tables {
-		w.table(t)
-	}
-
 	w.int(len(d.ids))
 	for i, id := range d.ids {
 		w.fixed(uint64(id))
 		w.refs[id] = i + 1
 	}
-	w.list(d.buckets)
+	w.header(d.header)
 	w.int(len(d.members))
 	for _, m := range d.members {
 		w.member(m)
@@ -64,17 +54,9 @@ func (d *Delta) UnmarshalBinary(data []byte) error {
 	r := deltaReader{reader: newReader(data, deltaFormat)}
 	next := Delta{Cluster: ClusterID(r.fixed()), Base: r.uint64(), Epoch: r.uint64()}
 
-	next.settings = Settings{
-		Strategy: Strategy(r.number(math.MaxUint8)),
-		Replicas: r.int(maxReplicas),
-		Grace:    time.Duration(r.number(math.MaxInt64)),
-		Throttle: int64(r.number(math.MaxInt64)),
-	}
-	next.tables = readList(r.count(maxTables, minTableSize), r.table)
-
 	r.ids = readList(r.count(maxTotalWeight, 8), func() NodeID { return NodeID(r.fixed()) })
 	next.ids = r.ids
-	next.buckets = readList(r.count(maxTotalWeight, 1), r.ref)
+	next.header = r.header()
 	next.members = readList(r.count(len(r.ids), minMemberSize), r.member)
 	next.ranges = readList(r.count(maxRanges, minRangeSize), r.rangeOf)
 	if err := r.finish("topology"); err != nil {
@@ -111,6 +93,7 @@ type deltaReader struct {
 }
 
 func (r *deltaReader) uint64() uint64 { return r.number(math.MaxUint64) }
+func (r *deltaReader) int64() int64   { return int64(r.number(math.MaxInt64)) }
 
 func (r *deltaReader) ref() NodeID {
 	if i := r.int(len(r.ids)); i > 0 {
@@ -142,21 +125,78 @@ func (r *deltaReader) list() []NodeID {
 	return list
 }
 
+func (w *deltaWriter) header(h header) {
+	w.settings(h.settings)
+	w.list(h.placed)
+	w.number(uint64(h.lastTable))
+	w.int(int(h.lastRing))
+	w.int(len(h.tables))
+	for _, t := range h.tables {
+		w.table(t)
+	}
+	for _, ring := range h.rings {
+		w.list(ring.buckets)
+		w.int(ring.reached)
+	}
+}
+
+func (r *deltaReader) header() header {
+	h := header{
+		settings:  r.settings(),
+		placed:    readList(r.count(len(r.ids), 1), r.ref),
+		lastTable: uint32(r.number(math.MaxUint32)),
+		lastRing:  uint16(r.int(maxRingID)),
+		tables:    readList(r.count(maxTables, minTableSize), r.table),
+	}
+	for _, first := range firstTables(h.tables) {
+		h.rings = append(h.rings, ringHead{Table: first, buckets: readList(r.count(maxTotalWeight, 1), r.ref), reached: r.int(maxReplicas)})
+	}
+	return h
+}
+
+func (w *deltaWriter) settings(s Settings) {
+	w.int(int(s.Strategy))
+	w.int(s.Replicas)
+	w.int(s.Partitions)
+	w.number(uint64(s.SplitSize))
+	w.number(uint64(s.Grace))
+	w.number(uint64(s.Throttle))
+	w.bool(s.Manual)
+	w.bool(s.Paused)
+	w.number(s.Approved)
+}
+
+func (r *deltaReader) settings() Settings {
+	return Settings{
+		Strategy:   Strategy(r.number(math.MaxUint8)),
+		Replicas:   r.int(maxReplicas),
+		Partitions: r.int(maxPartitions),
+		SplitSize:  r.int64(),
+		Grace:      time.Duration(r.int64()),
+		Throttle:   r.int64(),
+		Manual:     r.bool(),
+		Paused:     r.bool(),
+		Approved:   r.uint64(),
+	}
+}
+
 func (w *deltaWriter) table(t Table) {
 	w.number(uint64(t.ID))
 	w.text(t.Name)
 	w.int(int(t.Ring))
 	w.int(int(t.Strategy))
 	w.int(t.Replicas)
+	w.number(uint64(t.SplitSize))
 }
 
 func (r *deltaReader) table() Table {
 	return Table{
-		ID:       uint32(r.number(math.MaxUint32)),
-		Name:     r.text(maxLabel),
-		Ring:     uint16(r.number(math.MaxUint16)),
-		Strategy: Strategy(r.number(math.MaxUint8)),
-		Replicas: r.int(maxReplicas),
+		ID:        uint32(r.number(math.MaxUint32)),
+		Name:      r.text(maxLabel),
+		Ring:      uint16(r.number(math.MaxUint16)),
+		Strategy:  Strategy(r.number(math.MaxUint8)),
+		Replicas:  r.int(maxReplicas),
+		SplitSize: r.int64(),
 	}
 }
 
@@ -198,6 +238,8 @@ func (w *deltaWriter) rangeOf(r Range) {
 	w.text(r.End)
 	w.number(r.Term)
 	w.number(r.Revision)
+	w.number(r.Planned)
+	w.bool(r.Pinned)
 	w.list(r.InSync)
 	w.list(r.Learners)
 	w.list(r.Home)
@@ -208,6 +250,8 @@ func (r *deltaReader) rangeOf() Range {
 		Span:     Span{Start: cmp.Or(r.text(maxBound), r.end), End: r.text(maxBound)},
 		Term:     r.uint64(),
 		Revision: r.uint64(),
+		Planned:  r.uint64(),
+		Pinned:   r.bool(),
 		InSync:   r.list(),
 		Learners: r.list(),
 		Home:     r.list(),

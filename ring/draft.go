@@ -1,28 +1,42 @@
 package ring
 
-import (
-	"encoding/binary"
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // Draft is the next topology under construction. Its reads see its edits, and
 // Done checks them all. It is for one goroutine.
 type Draft struct {
-	base    *Topology
-	header  header
-	roster  roster
-	ranges  []Range  // nil until a range is edited: most drafts end unchanged
-	plan    *planner // placements not yet in ranges, so that a run of them reads the ranges once
-	changed bool
-	err     error
+	base     *Topology
+	header   header
+	roster   roster
+	sketches []sketch // one for each of header.rings
+	ends     ends
+	loads    func(Span) Load
+	planning bool // some sketch has a plan
+	changed  bool
+	err      error
 }
 
 // Edit begins the topology that follows t.
 func (t *Topology) Edit() *Draft {
-	d := &Draft{base: t, header: t.header, roster: t.roster}
+	d := &Draft{base: t, header: t.header, roster: t.roster, ends: t.ends, sketches: make([]sketch, len(t.layouts))}
 	d.header.epoch++
+	d.header.rings = slices.Clone(t.rings)
+	for i, l := range t.layouts {
+		d.sketches[i].base = l
+	}
 	return d
+}
+
+// Settings returns the cluster's settings, with the defaults filled in.
+func (d *Draft) Settings() Settings { return d.header.settings }
+
+// SetSettings changes the settings, but for those that only found a cluster:
+// Strategy, Replicas, Partitions and SplitSize stay as they are.
+func (d *Draft) SetSettings(s Settings) {
+	old := d.header.settings
+	s.Strategy, s.Replicas, s.Partitions, s.SplitSize = old.Strategy, old.Replicas, old.Partitions, old.SplitSize
+	d.header.settings = s.withDefaults()
+	d.changed = d.changed || d.header.settings != old
 }
 
 // Member returns the member with the id.
@@ -35,23 +49,21 @@ func (d *Draft) Members() []Member { return d.roster.members }
 // Len returns the number of ranges.
 func (d *Draft) Len() int {
 	d.flush()
-	if d.ranges == nil {
-		return d.base.Len()
-	}
-	return len(d.ranges)
+	return d.ends.total()
 }
 
 // Range returns range i, counted in key order.
-func (d *Draft) Range(i int) Range {
-	d.flush()
-	if d.ranges == nil {
-		return d.base.Range(i)
-	}
-	return d.ranges[i]
+func (d *Draft) Range(i int) (r Range) {
+	ring, at := d.find(i)
+	d.sketches[ring].read(at, &r)
+	return r
 }
 
 // Floor is [Topology.Floor] for the draft's members.
-func (d *Draft) Floor(int) int { return d.roster.floor(d.header.settings.Replicas) }
+func (d *Draft) Floor(i int) int {
+	ring, _ := d.find(i)
+	return d.roster.floor(d.header.rings[ring].reached)
+}
 
 // SetMember adds a member, or replaces the one with its id. It moves no range:
 // later placements take a new weight or zone into account.
@@ -61,7 +73,7 @@ func (d *Draft) SetMember(m Member) {
 		return
 	}
 	if known {
-		d.flush() // the planner has the old weight and zone
+		d.flush() // the planners have the old weight and zone
 	}
 	d.roster = newRoster(append(d.roster.except(m.ID), revised{m, d.header.epoch}))
 	d.changed = true
@@ -70,6 +82,7 @@ func (d *Draft) SetMember(m Member) {
 // RemoveMember removes a member. Done fails if a range still names it.
 func (d *Draft) RemoveMember(id NodeID) {
 	if _, ok := d.roster.member(id); ok {
+		d.flush()
 		d.roster = newRoster(d.roster.except(id))
 		d.changed = true
 	}
@@ -91,33 +104,6 @@ func (d *Draft) SetReplicas(i int, inSync, learners []NodeID) {
 // Renew begins a new term for range i under the same primary.
 func (d *Draft) Renew(i int) { d.revise(i).Term = d.header.epoch }
 
-// Place gives a member its part of the ring, as a primary and as a backup. It
-// edits Home alone, and may split ranges, which shifts their indexes; both
-// halves keep the term and the holders. Placing a member again does nothing.
-func (d *Draft) Place(id NodeID) {
-	if m, ok := d.placeable(id); ok && !d.planner().has(id) {
-		d.plan.join(id, m.Node)
-	}
-}
-
-// Unplace takes a member out of every Home and shares its part among the
-// others, which may split ranges too. The last placed member stays.
-func (d *Draft) Unplace(id NodeID) { d.planner().leave(id) }
-
-// Inherit puts heir in old's place in every Home. If heir has a place already,
-// old's is shared out as by Unplace.
-func (d *Draft) Inherit(old, heir NodeID) {
-	if _, ok := d.placeable(heir); !ok || old == heir {
-		return
-	}
-	if d.planner().has(heir) {
-		d.plan.leave(old)
-		return
-	}
-	d.plan.rename(old, heir)
-	d.flush() // the planner has old's weight and zone
-}
-
 // NextGeneration lifts the epoch, and every range's term, above any that the
 // present generation can reach.
 func (d *Draft) NextGeneration() {
@@ -138,92 +124,40 @@ func (d *Draft) Done() (*Topology, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	count := d.Len()
-	return build(d.header, d.roster, count, func(yield func(Range) bool) {
-		for i := range count {
-			if !yield(d.Range(i)) {
-				return
-			}
+	d.flush()
+	h := d.header
+	h.placed, h.rings = d.placedMembers(), slices.Clone(h.rings)
+	var changed []Range
+	for i := range d.sketches {
+		s, head := &d.sketches[i], &h.rings[i]
+		changed = s.appendEdited(changed)
+		floor := d.roster.floor(head.Replicas)
+		if head.reached < head.Replicas && s.every(func(r Range) bool { return len(r.InSync) >= floor }) {
+			head.reached = head.Replicas
 		}
-	})
+	}
+	return d.base.build(h, d.roster, changed)
 }
 
-// placeable returns a member that the planner can safely be given. If there is
-// none with the id, it makes Done fail.
-func (d *Draft) placeable(id NodeID) (Member, bool) {
-	m, ok := d.roster.member(id)
-	if !ok {
-		d.err = fmt.Errorf("ring: cannot place %v, which is no member; call SetMember first", id)
-	} else if err := m.Validate(); err != nil {
-		d.err = err
-	}
-	return m, d.err == nil
+// find returns the ring of range i, and the range's index within it.
+func (d *Draft) find(i int) (ring, at int) {
+	d.flush()
+	return d.ends.find(i)
 }
 
 // revise returns range i for editing.
 func (d *Draft) revise(i int) *Range {
-	d.flush()
-	d.unpack()
+	ring, at := d.find(i)
 	d.changed = true
-	d.ranges[i].Revision = d.header.epoch
-	return &d.ranges[i]
+	return d.sketches[ring].revise(at, d.header.epoch)
 }
 
-func (d *Draft) unpack() {
-	if d.ranges == nil {
-		d.ranges = make([]Range, d.base.Len())
-		for i := range d.ranges {
-			d.ranges[i] = d.base.Range(i)
-		}
+// recount follows a change in the number of ranges or rings.
+func (d *Draft) recount() {
+	d.ends = make(ends, len(d.sketches))
+	total := 0
+	for i := range d.sketches {
+		total += d.sketches[i].len()
+		d.ends[i] = total
 	}
-}
-
-func (d *Draft) planner() *planner {
-	if d.plan == nil {
-		d.unpack()
-		d.plan = newPlanner(d.header.settings.Strategy, d.header.settings.Replicas)
-		node := func(id NodeID) Node {
-			m, _ := d.roster.member(id) // one removed before it is unplaced needs no weight or zone
-			return m.Node
-		}
-		d.plan.load(len(d.ranges), d.header.buckets, node, func(i int) (uint64, []NodeID) {
-			_, last := d.ranges[i].positions()
-			return last, d.ranges[i].Home
-		})
-	}
-	return d.plan
-}
-
-// flush writes pending placements into the ranges.
-func (d *Draft) flush() {
-	if d.plan == nil {
-		return
-	}
-	ranges, changed := d.plan.rewrite(d.ranges, d.header.epoch)
-	buckets := d.plan.bucketIDs()
-	d.changed = d.changed || changed || !slices.Equal(buckets, d.header.buckets)
-	d.ranges, d.header.buckets, d.plan = ranges, buckets, nil
-}
-
-// rewrite returns the ranges that the planner was loaded from as it has cut and
-// placed them since, and whether any differs. Those that do get the revision.
-func (p *planner) rewrite(old []Range, revision uint64) (ranges []Range, changed bool) {
-	ranges = make([]Range, 0, len(p.arcs))
-	rest := old[0]
-	for _, a := range p.sorted() {
-		r := rest
-		if _, last := rest.positions(); a.last < last {
-			r.End = string(binary.BigEndian.AppendUint64([]byte(r.Start[:ringIDSize]), a.last+1))
-			r.Revision, rest.Revision, rest.Start = revision, revision, r.End
-			changed = true
-		} else if old = old[1:]; len(old) > 0 {
-			rest = old[0]
-		}
-		if !slices.EqualFunc(a.home, r.Home, func(h *holder, id NodeID) bool { return h.id == id }) {
-			r.Home, r.Revision = holderIDs(a.home), revision
-			changed = true
-		}
-		ranges = append(ranges, r)
-	}
-	return ranges, changed
 }

@@ -108,7 +108,7 @@ func (p *planner) mark(h *holder, count int) (marked []*donor, capacity []float6
 		if d.seen == 0 {
 			marked = append(marked, d)
 		}
-		size := d.tokens[d.seen].size()
+		size := d.tokens[d.seen].size
 		d.seen++
 		count--
 		total += size
@@ -117,7 +117,7 @@ func (p *planner) mark(h *holder, count int) (marked []*donor, capacity []float6
 	capacity = make([]float64, len(marked))
 	for i, d := range marked {
 		for _, a := range d.tokens[:d.seen] {
-			capacity[i] += a.size()
+			capacity[i] += a.size
 		}
 	}
 	return marked, capacity
@@ -132,7 +132,7 @@ func (p *planner) collect(h *holder, take func(*donor) *arc) {
 		if a == nil {
 			continue
 		}
-		if h.owned+a.size()/2 > p.fair(h) {
+		if h.owned+a.size/2 > p.fair(h) {
 			d.tokens = append(d.tokens, a)
 			return
 		}
@@ -145,12 +145,12 @@ func (p *planner) collect(h *holder, take func(*donor) *arc) {
 // splitting a larger one only if d has none.
 func (p *planner) smallToken(d *donor, h *holder) *arc {
 	limit := grain * min(p.fair(d.holder), p.fair(h))
-	small := func(a *arc) bool { return a.size() <= limit }
+	small := func(a *arc) bool { return a.size <= limit }
 	if a := d.draw(&d.tokens, &p.random, small); a != nil || len(d.tokens) == 0 {
 		return a
 	}
 	a := slices.MinFunc(d.tokens, largestFirst)
-	end := p.split(a, min(limit/a.size(), 0.5))
+	end := p.split(a, min(limit/a.size, 0.5))
 	if small(a) { // worth another look
 		d.seen--
 		i := slices.Index(d.tokens, a)
@@ -163,14 +163,18 @@ func (p *planner) smallToken(d *donor, h *holder) *arc {
 func (p *planner) bequeath(leaver *holder) {
 	slices.SortFunc(leaver.tokens, largestFirst)
 	for _, a := range leaver.tokens {
-		p.passOn(a)
+		if p.strategy.movesWhole() {
+			p.passOnWhole(a)
+		} else {
+			p.passOn(a)
+		}
 	}
 }
 
 // passOn gives a to the lightest node with room for it, in halves if none has.
 // A node whose zone would cost a second move is the last resort.
 func (p *planner) passOn(a *arc) {
-	size := a.size()
+	size := a.size
 	after := func(h *holder) float64 { return (h.owned + size) / h.weight }
 	limit := (1 + grain) / p.weight
 	lightest, welcome := p.holders[0], (*holder)(nil)

@@ -29,7 +29,10 @@ type lookup struct {
 	ownerMask uint16
 }
 
-func newLookup(lasts []uint64, owners []uint16) lookup {
+func newLookup(lasts []uint64, owners []uint16) lookup { return newCuts(lasts).ownedBy(owners) }
+
+func (c cuts) ownedBy(owners []uint16) lookup {
+	lasts := c.lasts
 	var firsts uint64
 	for _, last := range lasts {
 		firsts |= last + 1
@@ -37,7 +40,7 @@ func newLookup(lasts []uint64, owners []uint16) lookup {
 	exact := 64 - bits.TrailingZeros64(firsts) // the bits that tell all arcs apart
 	width := min(exact, bits.Len(uint(len(lasts)))+extraCellBits, maxCellBits)
 	l := lookup{
-		cuts:      newCuts(lasts),
+		cuts:      c,
 		owners:    owners,
 		cells:     make([]uint16, 1<<width),
 		cellShift: uint8(64 - width - 16),

@@ -106,7 +106,18 @@ func (r roster) except(id NodeID) []revised {
 
 func (r roster) floor(replicas int) int { return max(1, min(replicas, r.active)-1) }
 
-func (r roster) validate(epoch uint64) error {
+func (r roster) lacksAnyOf(other roster) bool {
+	return slices.ContainsFunc(other.members, func(m Member) bool {
+		_, ok := r.index[m.ID]
+		return !ok
+	})
+}
+
+// validate checks r, unless it equals old, which has passed already.
+func (r roster) validate(epoch uint64, old roster) error {
+	if slices.Equal(r.members, old.members) && slices.Equal(r.revisions, old.revisions) {
+		return nil
+	}
 	if len(r.index) != len(r.members) {
 		return invalid("two members have one id")
 	}

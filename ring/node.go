@@ -35,9 +35,9 @@ func (n Node) Validate() error {
 		return fmt.Errorf("ring: node %.64q has weight %d; use 1 to %d, as only the ratios matter", n.Name, n.Weight, maxWeight)
 	}
 	return cmp.Or(
-		checkText("name", n.Name, maxLabel),
-		checkText("zone", n.Zone, maxLabel),
-		checkText("address", n.Addr, maxAddr),
+		checkText("node name", n.Name, maxLabel),
+		checkText("node zone", n.Zone, maxLabel),
+		checkText("node address", n.Addr, maxAddr),
 	)
 }
 
@@ -45,10 +45,10 @@ func (n Node) weight() int { return max(n.Weight, 1) }
 
 func checkText(what, s string, limit int) error {
 	if len(s) > limit {
-		return fmt.Errorf("ring: node %s %.24q... is %d bytes long; use at most %d", what, s, len(s), limit)
+		return fmt.Errorf("ring: %s %.24q... is %d bytes long; use at most %d", what, s, len(s), limit)
 	}
 	if !utf8.ValidString(s) || strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return fmt.Errorf("ring: node %s %q is not printable; use UTF-8 without control characters", what, s)
+		return fmt.Errorf("ring: %s %q is not printable; use UTF-8 without control characters", what, s)
 	}
 	return nil
 }

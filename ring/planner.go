@@ -2,39 +2,42 @@ package ring
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 )
 
 // A planner decides who should hold what as nodes join and leave, for a Ring and
-// a Draft alike. The strategy picks each arc's owner (ketama.go, jump.go), and
-// the other copies follow from the owners (backups.go).
+// a Draft alike. The strategy picks each arc's owner (ketama.go, jump.go,
+// whole.go), and the other copies follow from the owners (backups.go).
 type planner struct {
-	strategy Strategy
-	replicas int
-	arcs     []*arc    // new ones go at the end
-	inOrder  int       // how many of the first arcs are in order
-	holders  []*holder // the placed nodes
-	buckets  []*holder // of a jump ring; nil where vacant
-	weight   float64   // of all holders
-	zones    map[string]int
-	lastZone int
-	rule     rule     // what every home must satisfy now
-	swept    rule     // the rule that every home was last checked against
-	random   rand.PCG // seeded from the ring, so that the same history gives the same ring
+	strategy   Strategy
+	replicas   int
+	partitions int       // how many arcs the first node gets, where arcs move whole
+	sizes      []float64 // for load: each arc's part of the bytes, where that counts rather than its width
+	arcs       []*arc    // new ones go at the end
+	inOrder    int       // how many of the first arcs are in order
+	holders    []*holder // the placed nodes
+	buckets    []*holder // of a jump ring; nil where vacant
+	weight     float64   // of all holders
+	zones      map[string]int
+	lastZone   int
+	rule       rule     // what every home must satisfy now
+	swept      rule     // the rule that every home was last checked against
+	random     rand.PCG // seeded from the ring, so that the same history gives the same ring
 }
 
 // An arc is the positions from first to last, and the nodes that should hold it.
 type arc struct {
 	first, last uint64
+	size        float64   // its part of the ring
 	home        []*holder // the owner, then the backups
 }
 
-func (a *arc) size() float64  { return share(a.first, a.last) }
 func (a *arc) owner() *holder { return a.home[0] }
 
 func largestFirst(a, b *arc) int {
-	if c := cmp.Compare(b.last-b.first, a.last-a.first); c != 0 {
+	if c := cmp.Compare(b.size, a.size); c != 0 {
 		return c
 	}
 	return cmp.Compare(a.first, b.first)
@@ -91,7 +94,10 @@ func (p *planner) load(count int, buckets []NodeID, node func(NodeID) Node, arcA
 	for i := range arcs {
 		last, home := arcAt(i)
 		a := &arcs[i]
-		*a = arc{first: first, last: last, home: homes[i*room:][:0:room]}
+		*a = arc{first: first, last: last, size: share(first, last), home: homes[i*room:][:0:room]}
+		if p.sizes != nil {
+			a.size = p.sizes[i]
+		}
 		for _, id := range home {
 			a.add(holderOf(id))
 		}
@@ -125,9 +131,12 @@ func (p *planner) fair(h *holder) float64 { return h.weight / p.weight }
 func (p *planner) join(id NodeID, n Node) {
 	h := p.enrol(id, n)
 	p.begin()
-	if p.strategy == Jump {
+	switch {
+	case p.strategy.movesWhole():
+		p.joinWhole(h)
+	case p.strategy == Jump:
 		p.joinJump(h)
-	} else {
+	default:
 		p.joinKetama(h)
 	}
 	p.repair(h.tokens)
@@ -160,10 +169,16 @@ func (p *planner) leave(id NodeID) {
 	p.level()
 }
 
-func (p *planner) rename(old, heir NodeID) {
-	if i := p.indexOf(old); i >= 0 {
-		p.holders[i].id = heir
-	}
+// setReplicas adds backups on the lightest nodes, or drops those of the fullest.
+func (p *planner) setReplicas(n int) {
+	p.replicas = n
+	p.begin()
+	// In order of position, one owner's arcs would come in runs, and the last
+	// runs would leave too little choice.
+	arcs := slices.Clone(p.arcs)
+	rand.New(&p.random).Shuffle(len(arcs), func(i, j int) { arcs[i], arcs[j] = arcs[j], arcs[i] })
+	slices.SortStableFunc(arcs, func(a, b *arc) int { return cmp.Compare(math.Ilogb(b.size), math.Ilogb(a.size)) })
+	p.repair(arcs)
 }
 
 // begin prepares for a change, once the holders are those that will remain.
@@ -181,6 +196,7 @@ func (p *planner) begin() {
 func (p *planner) divide(count int, h *holder) {
 	for i := range count {
 		a := &arc{first: fraction(i, count), last: fraction(i+1, count) - 1}
+		a.size = share(a.first, a.last)
 		a.add(h)
 		p.arcs = append(p.arcs, a)
 	}
@@ -195,6 +211,7 @@ func (p *planner) split(a *arc, part float64) *arc {
 	taken := min(uint64(float64(width)*min(part, almostAll)), width-1)
 	end := &arc{first: a.last - taken, last: a.last, home: slices.Clone(a.home)}
 	a.last = end.first - 1
+	a.size, end.size = share(a.first, a.last), share(end.first, end.last)
 	for _, h := range a.home[1:] {
 		h.backups = append(h.backups, end)
 	}
@@ -222,18 +239,18 @@ func (p *planner) sorted() []*arc {
 // add gives h a copy of a. The first to get one is the owner.
 func (a *arc) add(h *holder) {
 	a.home = append(a.home, h)
-	h.stored += a.size()
+	h.stored += a.size
 	if len(a.home) > 1 {
 		h.backups = append(h.backups, a)
 		return
 	}
-	h.owned += a.size()
+	h.owned += a.size
 	h.tokens = append(h.tokens, a)
 }
 
 // drop takes away the backup at home[i].
 func (a *arc) drop(i int) {
-	a.home[i].stored -= a.size()
+	a.home[i].stored -= a.size
 	a.home = slices.Delete(a.home, i, i+1)
 }
 
@@ -244,11 +261,11 @@ func (a *arc) give(h *holder) {
 	if i < 0 {
 		i = len(a.home)
 		a.home = append(a.home, h)
-		h.stored += a.size()
+		h.stored += a.size
 	}
 	a.home[0], a.home[i] = h, old
-	old.owned -= a.size()
+	old.owned -= a.size
 	old.backups = append(old.backups, a)
-	h.owned += a.size()
+	h.owned += a.size
 	h.tokens = append(h.tokens, a)
 }

@@ -28,9 +28,11 @@ type Range struct {
 	Span
 	Term     uint64   // the epoch that last appointed its primary
 	Revision uint64   // the epoch that last changed it
+	Planned  uint64   // the epoch at which a plan last changed its Home; 0 if none has
 	InSync   []NodeID // have every acknowledged write; the first is the primary
 	Learners []NodeID // are still copying
 	Home     []NodeID // where the strategy wants the copies; the first is the wanted primary
+	Pinned   bool     // a user chose the cut at its Start
 }
 
 // Primary returns the member that serves the range, or 0 if there is none.

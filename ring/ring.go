@@ -97,6 +97,7 @@ func (r *Ring) next(nodes []Node, change func(*planner)) *Ring {
 		return next
 	}
 	p := newPlanner(r.strategy, 1)
+	p.partitions = defaultPartitions
 	home := make([]NodeID, 1)
 	p.load(len(r.arcs.owners), r.buckets, func(id NodeID) Node { return r.nodes[id-1] }, func(i int) (uint64, []NodeID) {
 		home[0] = idAt(int(r.arcs.owners[i]))
@@ -115,6 +116,9 @@ func (r *Ring) next(nodes []Node, change func(*planner)) *Ring {
 func checkRing(s Strategy, nodes []Node) error {
 	if err := s.validate(); err != nil {
 		return err
+	}
+	if s.splits() {
+		return fmt.Errorf("ring: the %v strategy cuts where the data is, which takes a cluster; use ketama, jump or fixed", s)
 	}
 	if len(nodes) == 0 {
 		return errors.New("ring: there are no nodes; give at least one")

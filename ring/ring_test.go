@@ -190,7 +190,7 @@ func TestRingRefusals(t *testing.T) {
 		wantError(t, err, "last node")
 	}
 	_, err := New(Strategy(9), nodes(1))
-	wantError(t, err, "use ketama or jump")
+	wantError(t, err, "use one of ketama, jump, fixed, range, dynamic")
 
 	var zero Ring
 	if got := zero.Owner("key"); got != (Node{}) {
@@ -207,7 +207,7 @@ func TestStrategyText(t *testing.T) {
 			t.Errorf("%v came back as %v, %v", want, got, err)
 		}
 	}
-	wantError(t, new(Strategy).UnmarshalText([]byte("modulo")), "use ketama or jump")
+	wantError(t, new(Strategy).UnmarshalText([]byte("modulo")), "use one of ketama, jump, fixed, range, dynamic")
 }
 
 func TestMarshalledRingKeepsItsHistory(t *testing.T) {

@@ -17,9 +17,23 @@ const (
 	// Jump maps 16,384 fixed slots to numbered buckets by jump consistent
 	// hashing. A node has one bucket per unit of weight.
 	Jump
+	// Fixed has a number of equal partitions of the hash space, set once. Only
+	// whole partitions move.
+	Fixed
+	// Ordered, named "range", keeps keys in order. Its ranges split as they grow
+	// and merge as they shrink, so it needs a cluster.
+	Ordered
+	// Dynamic is Ordered by the keys' hashes.
+	Dynamic
 )
 
-var strategyNames = [...]string{Ketama: "ketama", Jump: "jump"}
+var strategyNames = [...]string{Ketama: "ketama", Jump: "jump", Fixed: "fixed", Ordered: "range", Dynamic: "dynamic"}
+
+// splits reports whether the data decides where the cuts are.
+func (s Strategy) splits() bool { return s == Ordered || s == Dynamic }
+
+// movesWhole reports whether any range may go to any node, but is never cut for that.
+func (s Strategy) movesWhole() bool { return s == Fixed || s.splits() }
 
 // String returns the name that UnmarshalText accepts.
 func (s Strategy) String() string {
@@ -55,7 +69,7 @@ func (s Strategy) validate() error {
 }
 
 func unknownStrategy(name string) error {
-	return fmt.Errorf("ring: unknown strategy %.64q; use %s", name, strings.Join(strategyNames[:], " or "))
+	return fmt.Errorf("ring: unknown strategy %.64q; use one of %s", name, strings.Join(strategyNames[:], ", "))
 }
 
 const (
@@ -65,28 +79,40 @@ const (
 	defaultThrottle = 64 << 20
 )
 
-// Settings are chosen when a cluster is founded. Zero fields mean defaults.
+// Settings are a cluster's. Zero fields mean defaults.
 type Settings struct {
-	Strategy Strategy
-	Replicas int           // copies of each range: 3 by default, at most 7
+	// These four found the default table, as in a TableSpec, and never change.
+	Strategy   Strategy
+	Replicas   int // also for later tables that name no count: 3 by default, at most 7
+	Partitions int
+	SplitSize  int64
+
 	Grace    time.Duration // how long a node may be down before its copies are rebuilt: 30 s by default
 	Throttle int64         // bytes a second that a node sends in copies: 64 MiB by default
+	Manual   bool          // planned moves wait for approval
+	Paused   bool          // planned moves wait until this is cleared
+	Approved uint64        // plans up to this epoch are approved; see Range.Planned
 }
 
 // Validate reports why no cluster can be founded with these settings.
 func (s Settings) Validate() error {
 	switch {
-	case s.Replicas < 0 || s.Replicas > maxReplicas:
-		return fmt.Errorf("ring: cannot keep %d replicas; use 1 to %d", s.Replicas, maxReplicas)
 	case s.Grace < 0:
 		return fmt.Errorf("ring: the grace period %v is negative; use a duration such as %v", s.Grace, defaultGrace)
 	case s.Throttle < 0:
 		return fmt.Errorf("ring: the throttle %d is negative; give it in bytes a second", s.Throttle)
 	}
-	return s.Strategy.validate()
+	return s.table().Validate()
+}
+
+// table describes the table that a cluster starts with.
+func (s Settings) table() TableSpec {
+	return TableSpec{Name: defaultTable, Strategy: s.Strategy, Replicas: s.Replicas, Partitions: s.Partitions, SplitSize: s.SplitSize}
 }
 
 func (s Settings) withDefaults() Settings {
+	table := s.table().withDefaults()
+	s.Partitions, s.SplitSize = table.Partitions, table.SplitSize
 	s.Replicas = cmp.Or(s.Replicas, defaultReplicas)
 	s.Grace = cmp.Or(s.Grace, defaultGrace)
 	s.Throttle = cmp.Or(s.Throttle, defaultThrottle)

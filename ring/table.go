@@ -1,78 +1,138 @@
 package ring
 
 import (
-	"encoding/binary"
-
-	"github.com/zeebo/xxh3"
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
 )
 
 const (
-	ringIDSize = 2
-	boundSize  = ringIDSize + 8 // a ring id and a position
-
 	defaultTable = "default"
+
+	maxTables = 256                // every delta lists them all
+	maxRingID = math.MaxUint16 - 1 // a ring ends where the next id begins
+
+	defaultPartitions = 1024
+	maxPartitions     = 1 << 16
+	defaultSplitSize  = 64 << 20
+	minSplitSize      = 1 << 10
+	maxSplitKey       = 4 << 10 // the longest partition key
+	maxSplitKeyBytes  = 1 << 20 // of one table's SplitAt: they travel in one delta
 )
 
-// Table is a named set of rows on a ring. A cluster has one, "default".
+// Table is a named set of rows on a ring. Tables on one ring keep equal
+// partition keys together, and share Strategy, Replicas and SplitSize.
 type Table struct {
-	ID       uint32
-	Name     string
-	Ring     uint16
-	Strategy Strategy
-	Replicas int
+	ID        uint32 // never reused
+	Name      string
+	Ring      uint16
+	Strategy  Strategy
+	Replicas  int
+	SplitSize int64 // bytes above which a range splits; 0 unless Ordered or Dynamic
 }
 
-// AppendRowKey appends to dst the key under which a partition key's row is
-// stored and routed. Row keys sort by ring and then by position, so a range's
-// rows lie together:
-//
-//	ring id (2 bytes) | xxh3 of key (8 bytes) | uvarint table id | uvarint len(key) | key
-//
-// The layout belongs to this package: take a row key apart with PartitionKey.
-func (t Table) AppendRowKey(dst []byte, key string) []byte {
-	dst = appendBound(dst, t.Ring, xxh3.HashString(key))
-	dst = binary.AppendUvarint(dst, uint64(t.ID))
-	dst = binary.AppendUvarint(dst, uint64(len(key)))
-	return append(dst, key...)
+// TableSpec describes a table to create. Zero fields mean defaults.
+type TableSpec struct {
+	Name       string // up to 64 bytes of printable UTF-8
+	Strategy   Strategy
+	Like       string   // a table whose ring, and so whose settings, this one shares
+	Replicas   int      // the cluster's by default
+	Partitions int      // Fixed: 1,024 by default. Dynamic: the ranges to start with. At most 65,536
+	SplitSize  int64    // Ordered and Dynamic: 64 MiB by default, at least 1 KiB
+	SplitAt    []string // Ordered: the keys at which to cut from the start, in any order
 }
 
-// PartitionKey returns the part of rowKey that is the partition key, or false
-// if rowKey is malformed or belongs to another table.
-func (t Table) PartitionKey(rowKey []byte) ([]byte, bool) {
-	if len(rowKey) < boundSize || binary.BigEndian.Uint16(rowKey) != t.Ring {
-		return nil, false
+// Validate reports why no cluster can create the table.
+func (s TableSpec) Validate() error {
+	if s.Name == "" {
+		return errors.New("ring: the table has no name; give it one")
 	}
-	rest := rowKey[boundSize:]
-	id, n := binary.Uvarint(rest)
-	if n <= 0 || id != uint64(t.ID) {
-		return nil, false
+	if err := cmp.Or(checkText("table name", s.Name, maxLabel), s.Strategy.validate()); err != nil {
+		return err
 	}
-	rest = rest[n:]
-	size, n := binary.Uvarint(rest)
-	if n <= 0 || size > uint64(len(rest)-n) {
-		return nil, false
+	switch {
+	case s.Replicas < 0 || s.Replicas > maxReplicas:
+		return badReplicas(s.Replicas)
+	case s.Like != "" && (s.Partitions != 0 || len(s.SplitAt) > 0):
+		return fmt.Errorf("ring: a table like %.64q shares that table's ranges; leave out the partitions and split keys", s.Like)
+	case s.Partitions != 0 && s.Strategy != Fixed && s.Strategy != Dynamic:
+		return fmt.Errorf("ring: the %v strategy takes no partition count; leave it out, or use fixed or dynamic", s.Strategy)
+	case s.Partitions < 0 || s.Partitions > maxPartitions:
+		return badPartitions(s.Partitions)
+	case s.SplitSize != 0 && s.Like == "" && !s.Strategy.splits():
+		return fmt.Errorf("ring: the %v strategy does not split by size; leave the split size out, or use range or dynamic", s.Strategy)
+	case s.SplitSize != 0 && s.SplitSize < minSplitSize:
+		return fmt.Errorf("ring: a split size of %d bytes is too small; use at least %d", s.SplitSize, minSplitSize)
+	case len(s.SplitAt) > 0 && s.Strategy != Ordered:
+		return fmt.Errorf("ring: the %v strategy does not keep keys in order; leave the split keys out, or use range", s.Strategy)
 	}
-	return rest[n:][:size:size], true
+	return checkSplitKeys(s.SplitAt)
 }
 
-// Span returns the span of the table's whole ring.
-func (t Table) Span() Span {
-	return Span{
-		Start: string(appendBound(nil, t.Ring, 0)),
-		End:   string(binary.BigEndian.AppendUint16(nil, t.Ring+1)),
-	}
+func badReplicas(n int) error {
+	return fmt.Errorf("ring: cannot keep %d replicas; use 1 to %d", n, maxReplicas)
 }
 
-// appendBound appends the prefix of all row keys at a position of a hashed ring.
-func appendBound(dst []byte, ring uint16, position uint64) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint16(dst, ring), position)
+func badPartitions(n int) error {
+	return fmt.Errorf("ring: cannot make %d partitions; use 1 to %d", n, maxPartitions)
 }
 
-// positions returns the first and last position in a span of a hashed ring.
-func (s Span) positions() (first, last uint64) {
-	var end uint64 // a ring's end, 2^64, wraps to 0
-	if len(s.End) == boundSize {
-		end = binary.BigEndian.Uint64([]byte(s.End[ringIDSize:]))
+func checkSplitKeys(keys []string) error {
+	total := 0
+	for _, key := range keys {
+		if key == "" {
+			return errors.New("ring: a split key is empty, and no key sorts before that; leave it out")
+		}
+		if len(key) > maxSplitKey {
+			return fmt.Errorf("ring: split key %.24q... is %d bytes long; use at most %d", key, len(key), maxSplitKey)
+		}
+		total += len(key)
 	}
-	return binary.BigEndian.Uint64([]byte(s.Start[ringIDSize:])), end - 1
+	if len(keys) >= maxPartitions || total > maxSplitKeyBytes {
+		return fmt.Errorf("ring: %d split keys of %d bytes in all are too many; use fewer than %d, within %d bytes", len(keys), total, maxPartitions, maxSplitKeyBytes)
+	}
+	return nil
+}
+
+func (s TableSpec) withDefaults() TableSpec {
+	if s.Strategy == Fixed {
+		s.Partitions = cmp.Or(s.Partitions, defaultPartitions)
+	}
+	if s.Strategy.splits() {
+		s.SplitSize = cmp.Or(s.SplitSize, defaultSplitSize)
+	}
+	return s
+}
+
+// spans returns the ranges that the table's new ring starts with. Ketama and
+// Jump get one, for the planner to cut.
+func (s TableSpec) spans(t Table) []Span {
+	var cuts []string
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(s.SplitAt))) {
+		cuts = append(cuts, string(appendKeyBound(nil, t.Ring, key)))
+	}
+	for i := 1; i < s.Partitions; i++ {
+		cuts = append(cuts, string(appendBound(nil, t.Ring, fraction(i, s.Partitions))))
+	}
+	spans, rest := make([]Span, 0, len(cuts)+1), t.Span()
+	for _, at := range cuts {
+		spans = append(spans, Span{rest.Start, at})
+		rest.Start = at
+	}
+	return append(spans, rest)
+}
+
+func (t Table) validate() error {
+	if t.Replicas == 0 || t.Ring > maxRingID || t.Strategy.splits() && t.SplitSize == 0 {
+		return invalid("table %.64q lacks a setting", t.Name)
+	}
+	return TableSpec{Name: t.Name, Strategy: t.Strategy, Replicas: t.Replicas, SplitSize: t.SplitSize}.Validate()
+}
+
+// sibling returns a table on t's ring.
+func (t Table) sibling(id uint32, name string) Table {
+	t.ID, t.Name = id, name
+	return t
 }

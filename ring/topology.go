@@ -3,8 +3,11 @@ package ring
 import (
 	"encoding/binary"
 	"iter"
+	"math"
 	"slices"
 	"sort"
+
+	"github.com/zeebo/xxh3"
 )
 
 // epochsPerGeneration puts every epoch, and so every term, of a recovered
@@ -15,38 +18,38 @@ const epochsPerGeneration = 1_000_000_000
 // Edit and Apply lead to the next.
 type Topology struct {
 	header
-	roster roster
-
-	// The ranges are packed into a few slices without pointers, because there
-	// may be hundreds of thousands, in every client.
-	arcs    lookup // its owners are the primaries, as indexes into the roster
-	bounds  string // every range's Start, then the last End
-	records []record
-	ids     []NodeID
+	roster  roster
+	layouts []*layout // one for each of header.rings
+	ends    ends
+	first   layout // a copy of layouts[0], one pointer nearer for the hot paths
 }
 
-// header is the small part of a topology, which every delta carries whole.
-type header struct {
-	cluster  ClusterID
-	epoch    uint64
-	settings Settings
-	tables   []Table
-	buckets  []NodeID // of a jump ring, by number; 0 where vacant
+// ends holds, for each ring, how many ranges it and the rings before it have.
+type ends []int
+
+func (e ends) total() int {
+	if len(e) == 0 {
+		return 0
+	}
+	return e[len(e)-1]
 }
 
-// record is a range without its span. Its lists lie one after the other in
-// Topology.ids.
-type record struct {
-	term, revision   uint64
-	offset           uint32
-	inSync, learners uint8
-	home             uint8 // 0 when Home equals InSync, as it mostly does
+// start returns the index of a ring's first range.
+func (e ends) start(ring int) int { return e[:ring].total() }
+
+// find returns the ring of range i, and the range's index within it.
+func (e ends) find(i int) (ring, at int) {
+	if i < e[0] {
+		return 0, i
+	}
+	ring, _ = slices.BinarySearch(e, i+1)
+	return ring, i - e[ring-1]
 }
 
-// Share is how much of the default table's ring a member has.
+// Share is how much of a ring a member has.
 type Share struct {
 	Tokens  int     // ranges whose wanted primary it is
-	Primary float64 // the part of the ring that it is primary for now
+	Primary float64 // the part of the ring that it is primary for now; of an Ordered ring's ranges
 }
 
 // Found returns a new cluster's topology, at epoch 1. The founder is active,
@@ -60,20 +63,16 @@ func Found(cluster ClusterID, founder Member, s Settings) (*Topology, error) {
 	}
 	s = s.withDefaults()
 	founder.Phase, founder.Voter, founder.Down = Active, true, false
+	if founder.ID == 0 {
+		return nil, invalid("member %q has no id", founder.Name)
+	}
 
-	p := newPlanner(s.Strategy, s.Replicas)
-	p.join(founder.ID, founder.Node)
-	table, alone := s.table(), []NodeID{founder.ID}
-	whole := Range{Span: table.Span(), Term: 1, Revision: 1, InSync: alone, Home: alone}
-	ranges, _ := p.rewrite([]Range{whole}, 1)
-
-	h := header{cluster: cluster, epoch: 1, settings: s, tables: []Table{table}, buckets: p.bucketIDs()}
-	return build(h, newRoster([]revised{{founder, 1}}), len(ranges), slices.Values(ranges))
-}
-
-// table returns the table that a cluster starts with.
-func (s Settings) table() Table {
-	return Table{Name: defaultTable, Strategy: s.Strategy, Replicas: s.Replicas}
+	d := (&Topology{header: header{cluster: cluster, settings: s, placed: []NodeID{founder.ID}}}).Edit()
+	d.SetMember(founder)
+	if err := d.createRing(s.table(), 0); err != nil {
+		return nil, err
+	}
+	return d.Done()
 }
 
 // Epoch returns the topology's number, which every change raises. It is 0 for nil.
@@ -104,57 +103,69 @@ func (t *Topology) Members() []Member { return t.roster.members }
 // Member returns the member with the id.
 func (t *Topology) Member(id NodeID) (Member, bool) { return t.roster.member(id) }
 
-// Tables returns the tables. Do not write to it.
+// Tables returns the tables in order of creation, so "default" first. Do not write to it.
 func (t *Topology) Tables() []Table { return t.tables }
 
 // Table returns the table with the name.
-func (t *Topology) Table(name string) (Table, bool) {
-	for _, table := range t.tables {
-		if table.Name == name {
-			return table, true
-		}
-	}
-	return Table{}, false
-}
+func (t *Topology) Table(name string) (Table, bool) { return t.table(name) }
 
 // TableByID returns the table with the id.
 func (t *Topology) TableByID(id uint32) (Table, bool) {
-	for _, table := range t.tables {
-		if table.ID == id {
-			return table, true
-		}
+	i := sort.Search(len(t.tables), func(i int) bool { return t.tables[i].ID >= id })
+	if i == len(t.tables) || t.tables[i].ID != id {
+		return Table{}, false
+	}
+	return t.tables[i], true
+}
+
+// TableAt returns the first table on range i's ring.
+func (t *Topology) TableAt(i int) Table {
+	ring, _ := t.ends.find(i)
+	return t.rings[ring].Table
+}
+
+// TableOf returns the table that a row belongs to, or false if the key is
+// malformed or its table was dropped. It allocates nothing.
+func (t *Topology) TableOf(rowKey []byte) (Table, bool) {
+	ring, ok := t.ringOf(rowKey)
+	if !ok {
+		return Table{}, false
+	}
+	first := &t.rings[ring].Table
+	id, _, ok := first.parse(rowKey)
+	if !ok || id > math.MaxUint32 {
+		return Table{}, false
+	}
+	if uint32(id) == first.ID {
+		return *first, true
+	}
+	if table, ok := t.TableByID(uint32(id)); ok && table.Ring == first.Ring {
+		return table, true
 	}
 	return Table{}, false
 }
 
-// Len returns the number of ranges.
-func (t *Topology) Len() int { return len(t.records) }
-
-// Range returns range i, counted in key order. It allocates nothing.
-func (t *Topology) Range(i int) Range {
-	rec := &t.records[i]
-	r := Range{Span: t.span(i), Term: rec.term, Revision: rec.revision}
-	ids := t.ids[rec.offset:]
-	r.InSync, ids = ids[:rec.inSync:rec.inSync], ids[rec.inSync:]
-	if rec.learners > 0 {
-		r.Learners, ids = ids[:rec.learners:rec.learners], ids[rec.learners:]
+func (t *Topology) ringOf(rowKey []byte) (int, bool) {
+	if len(rowKey) < ringIDSize {
+		return 0, false
 	}
-	r.Home = r.InSync
-	if rec.home > 0 {
-		r.Home = ids[:rec.home:rec.home]
-	}
-	return r
+	return t.ringIndex(binary.BigEndian.Uint16(rowKey))
 }
 
-func (t *Topology) span(i int) Span {
-	rest := t.bounds[i*boundSize:]
-	return Span{Start: rest[:boundSize], End: rest[boundSize:min(2*boundSize, len(rest))]}
+// Len returns the number of ranges, on all rings.
+func (t *Topology) Len() int { return t.ends.total() }
+
+// Range returns range i, counted in key order. It allocates nothing.
+func (t *Topology) Range(i int) (r Range) {
+	ring, at := t.ends.find(i)
+	t.layouts[ring].read(at, &r)
+	return r
 }
 
 // Ranges yields every range with its index, in key order.
 func (t *Topology) Ranges() iter.Seq2[int, Range] {
 	return func(yield func(int, Range) bool) {
-		for i := range t.records {
+		for i := range t.Len() {
 			if !yield(i, t.Range(i)) {
 				return
 			}
@@ -162,38 +173,88 @@ func (t *Topology) Ranges() iter.Seq2[int, Range] {
 	}
 }
 
+// RangesOf returns the indexes of a table's ranges: from, up to but not
+// including to. They are equal if its ring is gone.
+func (t *Topology) RangesOf(table Table) (from, to int) {
+	ring, ok := t.ringIndex(table.Ring)
+	if !ok {
+		return 0, 0
+	}
+	return t.ends.start(ring), t.ends[ring]
+}
+
 // Locate returns the index of the range that contains a row key or a span's
 // Start, or -1 if none does. Any bytes are safe, and it allocates nothing.
 func (t *Topology) Locate(rowKey []byte) int {
-	if len(rowKey) < boundSize { // no row's key, but it has a place in the order
-		i := sort.Search(t.Len(), func(i int) bool { return string(rowKey) < t.span(i).End })
-		if i == t.Len() || !t.span(i).Contains(rowKey) {
-			return -1
-		}
-		return i
+	if len(rowKey) >= boundSize && binary.BigEndian.Uint16(rowKey) == 0 && t.first.keys == nil {
+		return t.first.find(binary.BigEndian.Uint64(rowKey[ringIDSize:]))
 	}
-	if binary.BigEndian.Uint16(rowKey) != t.tables[0].Ring {
+	return t.search(rowKey)
+}
+
+func (t *Topology) search(rowKey []byte) int {
+	if len(rowKey) == 1 { // no row's key, but it sorts at the very end of a ring
+		last := uint16(rowKey[0])<<8 - 1
+		if ring, ok := t.ringIndex(last); ok {
+			return t.ends[ring] - 1
+		}
+	}
+	ring, ok := t.ringOf(rowKey)
+	if !ok {
 		return -1
 	}
-	return t.arcs.find(binary.BigEndian.Uint64(rowKey[ringIDSize:]))
+	i := t.layouts[ring].locate(rowKey)
+	if i < 0 {
+		return -1
+	}
+	return t.ends.start(ring) + i
 }
 
-// Route returns the index into Members of the primary for a partition key of
-// one of the topology's tables. It allocates nothing.
-func (t *Topology) Route(_ Table, key string) int {
-	return int(t.arcs.owner(key))
+// Route returns the index into Members of the primary for a table's partition
+// key, or -1 if the table's ring is gone. It allocates nothing, unless the table
+// is Ordered and the key longer than 250 bytes.
+func (t *Topology) Route(table Table, key string) int { return t.route(table.Ring, key) }
+
+func (t *Topology) route(id uint16, key string) int {
+	l := &t.first
+	if id != 0 {
+		ring, ok := t.ringIndex(id)
+		if !ok {
+			return -1
+		}
+		l = t.layouts[ring]
+	}
+	if l.keys != nil {
+		return l.routeInOrder(id, key)
+	}
+	// This is lookup.owner, which is too large to be inlined here.
+	position := xxh3.HashString(key)
+	if i, sure := l.cellFor(position); sure {
+		return int(l.cells[i] & l.ownerMask)
+	}
+	return int(l.owners[l.find(position)])
 }
 
-// Floor returns how many in-sync copies the range with the index needs to accept
-// writes: one fewer than the active members could give it, and at least one.
-func (t *Topology) Floor(int) int { return t.roster.floor(t.settings.Replicas) }
+// Floor returns how many in-sync copies range i needs to accept writes: one
+// fewer than the active members could give it, and at least one. A raised
+// replica count raises it only once every range of the ring has that many.
+func (t *Topology) Floor(i int) int {
+	ring, _ := t.ends.find(i)
+	return t.roster.floor(t.rings[ring].reached)
+}
 
-// Shares returns every member's share.
-func (t *Topology) Shares() map[NodeID]Share {
+// Shares returns every member's share of the default table.
+func (t *Topology) Shares() map[NodeID]Share { return t.SharesOf(t.tables[0]) }
+
+// SharesOf returns every member's share of a table's ring.
+func (t *Topology) SharesOf(table Table) map[NodeID]Share {
 	list := make([]Share, len(t.roster.members))
-	for i, r := range t.Ranges() {
-		list[t.arcs.owners[i]].Primary += share(t.arcs.first(i), t.arcs.lasts[i])
-		list[t.roster.index[r.Home[0]]].Tokens++
+	if ring, ok := t.ringIndex(table.Ring); ok {
+		l := t.layouts[ring]
+		for i, owner := range l.owners {
+			list[owner].Primary += l.part(i)
+			list[t.roster.index[l.at(i).Home[0]]].Tokens++
+		}
 	}
 	shares := make(map[NodeID]Share, len(list))
 	for i, m := range t.roster.members {

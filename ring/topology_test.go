@@ -44,7 +44,7 @@ func TestFound(t *testing.T) {
 		if topo.Epoch() != 1 || topo.Cluster() != 7 || topo.Len() != ranges || topo.Shares()[1] != (Share{ranges, 1}) {
 			t.Errorf("%v: epoch %d, cluster %v, %d ranges, shares %v", s, topo.Epoch(), topo.Cluster(), topo.Len(), topo.Shares())
 		}
-		if want := (Settings{s, 3, 30 * time.Second, 64 << 20}); topo.Settings() != want {
+		if want := (Settings{Strategy: s, Replicas: 3, Grace: 30 * time.Second, Throttle: 64 << 20}); topo.Settings() != want {
 			t.Errorf("settings are %v, want %v", topo.Settings(), want)
 		}
 		if m, _ := topo.Member(1); m.Phase != Active || !m.Voter {

@@ -1,0 +1,242 @@
+package ring
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// Tables returns the tables in order of creation. Do not write to it.
+func (d *Draft) Tables() []Table { return d.header.tables }
+
+// Table returns the table with the name.
+func (d *Draft) Table(name string) (Table, bool) { return d.header.table(name) }
+
+// TableAt returns the first table on range i's ring.
+func (d *Draft) TableAt(i int) Table {
+	ring, _ := d.find(i)
+	return d.header.rings[ring].Table
+}
+
+// CreateTable adds a table, one of at most 256. Unless it is like another it
+// gets a ring of its own, whose empty ranges are in sync from the start on those
+// of their homes that are up. An error leaves the draft as it was.
+func (d *Draft) CreateTable(spec TableSpec) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	if _, exists := d.Table(spec.Name); exists {
+		return fmt.Errorf("ring: there is a table %q already; choose another name, or drop it first", spec.Name)
+	}
+	if len(d.header.tables) >= maxTables || d.header.lastTable == math.MaxUint32 {
+		return fmt.Errorf("ring: a cluster has at most %d tables; drop one first", maxTables)
+	}
+	create := d.createRing
+	if spec.Like != "" {
+		create = d.shareRing
+	}
+	if err := create(spec, d.header.lastTable+1); err != nil {
+		return err
+	}
+	d.header.lastTable++
+	return nil
+}
+
+func (d *Draft) shareRing(spec TableSpec, id uint32) error {
+	like, ok := d.Table(spec.Like)
+	if !ok {
+		return noTable(spec.Like)
+	}
+	if spec.Strategy != Ketama && spec.Strategy != like.Strategy ||
+		spec.Replicas != 0 && spec.Replicas != like.Replicas ||
+		spec.SplitSize != 0 && spec.SplitSize != like.SplitSize {
+		return fmt.Errorf("ring: a table like %q shares that table's strategy (%v), replicas (%d) and split size; leave those out", like.Name, like.Strategy, like.Replicas)
+	}
+	d.setTables(append(slices.Clip(d.header.tables), like.sibling(id, spec.Name)))
+	return nil
+}
+
+func (d *Draft) createRing(spec TableSpec, id uint32) error {
+	placed, standIn := d.placedMembers(), d.standIn()
+	if len(placed) == 0 || standIn == 0 {
+		return errors.New("ring: no member is up to hold the table; start one")
+	}
+	spec = spec.withDefaults()
+	t := Table{ID: id, Name: spec.Name, Ring: d.freeRing(), Strategy: spec.Strategy, Replicas: spec.Replicas, SplitSize: spec.SplitSize}
+	if t.Replicas == 0 {
+		t.Replicas = d.header.settings.Replicas
+	}
+	spans := spec.spans(t)
+	p := newPlanner(t.Strategy, t.Replicas)
+	p.partitions = len(spans)
+	for i := range placed {
+		// Each ring starts with another member, or tables of one range would all be on the same.
+		id := placed[(i+int(t.Ring))%len(placed)]
+		p.join(id, d.node(id))
+	}
+	if d.Len()+len(p.arcs) > maxRanges {
+		return errTooManyRanges
+	}
+
+	s := sketch{base: &layout{}}
+	for i, span := range spans {
+		s.refs = append(s.refs, s.store(Range{Span: span, Term: d.header.epoch, Pinned: i > 0 && t.Strategy.splits()}))
+	}
+	s.adopt(p, t.Ring, d.header.epoch)
+	for i := range s.len() {
+		r := s.revise(i, d.header.epoch)
+		r.Planned, r.InSync = 0, d.up(r.Home)
+		if len(r.InSync) == 0 {
+			r.InSync = []NodeID{standIn}
+		}
+	}
+
+	at, _ := d.header.ringIndex(t.Ring)
+	d.header.rings = slices.Insert(d.header.rings, at, ringHead{Table: t, buckets: p.bucketIDs(), reached: t.Replicas})
+	d.sketches = slices.Insert(d.sketches, at, s)
+	d.header.lastRing = t.Ring
+	d.setTables(append(slices.Clip(d.header.tables), t))
+	return nil
+}
+
+var errTooManyRanges = fmt.Errorf("ring: a cluster has at most %d ranges; drop a table, or use larger ranges", maxRanges)
+
+// freeRing returns the next ring id. Ids come round again as late as they can,
+// so that a dropped ring's rows are long gone by then.
+func (d *Draft) freeRing() uint16 {
+	for id := d.header.lastRing; ; id = id%maxRingID + 1 {
+		if _, used := d.header.ringIndex(id); !used && (id != d.header.lastRing || len(d.header.rings) == 0) {
+			return id
+		}
+	}
+}
+
+func (d *Draft) up(ids []NodeID) []NodeID {
+	return slices.Clip(slices.DeleteFunc(slices.Clone(ids), func(id NodeID) bool {
+		m, _ := d.roster.member(id)
+		return m.Down
+	}))
+}
+
+// standIn returns a member that is up, and if possible not leaving; 0 if none is.
+func (d *Draft) standIn() (id NodeID) {
+	for _, m := range d.roster.members {
+		if !m.Down && (id == 0 || m.Phase != Leaving) {
+			id = m.ID
+		}
+	}
+	return id
+}
+
+// DropTable removes a table. A ring's ranges go with its last table, which
+// leaves a gap among the row keys.
+func (d *Draft) DropTable(name string) error {
+	t, ok := d.Table(name)
+	if !ok {
+		return noTable(name)
+	}
+	if name == defaultTable {
+		return fmt.Errorf("ring: the table %q cannot be dropped; delete its rows instead", name)
+	}
+	d.flush()
+	tables := slices.DeleteFunc(slices.Clone(d.header.tables), func(other Table) bool { return other == t })
+	if !slices.ContainsFunc(tables, func(other Table) bool { return other.Ring == t.Ring }) {
+		at, _ := d.header.ringIndex(t.Ring)
+		d.header.rings = slices.Delete(d.header.rings, at, at+1)
+		d.sketches = slices.Delete(d.sketches, at, at+1)
+	}
+	d.setTables(tables)
+	return nil
+}
+
+// SetReplicaCount changes how many copies a table, and every other on its ring,
+// should have. It adds copies to each Home or takes them away, and moves none.
+func (d *Draft) SetReplicaCount(table string, n int) error {
+	t, ok := d.Table(table)
+	if !ok {
+		return noTable(table)
+	}
+	if n < 1 || n > maxReplicas {
+		return badReplicas(n)
+	}
+	if n == t.Replicas {
+		return nil
+	}
+	ring, _ := d.header.ringIndex(t.Ring)
+	d.planner(ring).setReplicas(n)
+	d.flush()
+	tables := slices.Clone(d.header.tables)
+	for i := range tables {
+		if tables[i].Ring == t.Ring {
+			tables[i].Replicas = n
+		}
+	}
+	d.header.rings[ring].reached = min(d.header.rings[ring].reached, n)
+	d.setTables(tables)
+	return nil
+}
+
+// setTables replaces the tables, once the rings are those that they are on.
+func (d *Draft) setTables(tables []Table) {
+	d.header.tables, d.changed = tables, true
+	for i, first := range firstTables(tables) {
+		d.header.rings[i].Table = first
+	}
+	d.recount()
+}
+
+func noTable(name string) error {
+	return fmt.Errorf("ring: there is no table %.64q; check the name against the list of tables", name)
+}
+
+// Split cuts range i of an Ordered or Dynamic ring in two, at a boundary from
+// [Table.Cut]. The halves keep the term, the holders and the home; later indexes
+// shift. A cut that a user chose should be pinned.
+func (d *Draft) Split(i int, at string, pinned bool) error {
+	t, upper := d.TableAt(i), d.Range(i)
+	switch {
+	case !t.Strategy.splits():
+		return fixedCuts(t)
+	case at == upper.Start:
+		return fmt.Errorf("ring: a range of table %q starts at %.64q already; choose another key", t.Name, t.Describe(at))
+	case !t.isBound(at) || !upper.Contains([]byte(at)):
+		return fmt.Errorf("ring: %.32x is no boundary inside range %d; take it from Cut, for a row of that range", at, i)
+	case d.Len() >= maxRanges:
+		return errTooManyRanges
+	}
+	d.revise(i).End = at
+	upper.Start, upper.Revision, upper.Pinned = at, d.header.epoch, pinned
+	ring, within := d.find(i)
+	s := &d.sketches[ring]
+	s.refs = slices.Insert(s.refs, within+1, s.store(upper))
+	d.recount()
+	return nil
+}
+
+// Merge joins range i of an Ordered or Dynamic ring with the next, in a new term
+// and at i's home. Both must have the same in-sync list, and no learners.
+func (d *Draft) Merge(i int) error {
+	t, lower := d.TableAt(i), d.Range(i)
+	ring, within := d.find(i)
+	s := &d.sketches[ring]
+	if !t.Strategy.splits() {
+		return fixedCuts(t)
+	}
+	if within+1 == s.len() {
+		return fmt.Errorf("ring: the last range of table %q has none after it to merge with; choose an earlier one", t.Name)
+	}
+	upper := s.at(within + 1)
+	if !slices.Equal(lower.InSync, upper.InSync) || len(lower.Learners)+len(upper.Learners) > 0 {
+		return fmt.Errorf("ring: the ranges of table %q that meet at %.64q are on different nodes, or moving; give them one home and let them settle", t.Name, t.Describe(upper.Start))
+	}
+	r := d.revise(i)
+	r.End, r.Term, r.Planned = upper.End, d.header.epoch, max(lower.Planned, upper.Planned)
+	s.refs = slices.Delete(s.refs, within+1, within+2)
+	d.recount()
+	return nil
+}
+
+func fixedCuts(t Table) error {
+	return fmt.Errorf("ring: table %q is cut by its strategy, %v; only range and dynamic tables split and merge", t.Name, t.Strategy)
+}
