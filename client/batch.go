@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,11 +40,12 @@ func (c *Client) PutMany(ctx context.Context, rows map[string][]byte, opts ...Wr
 }
 
 // PutItems is [Client.PutMany] for rows that may be documents, such as those
-// from [Client.Scan]. It ignores their versions, and counts the rows that it
+// from [Client.Scan]. It ignores their versions, keeps their TTLs, and counts the rows that it
 // replaced. Of two items with one key, either may end up stored.
 func (c *Client) PutItems(ctx context.Context, items []Item, opts ...WriteOption) (replaced int, err error) {
 	err = c.batch(ctx, len(items), func(i int) protocol.Request {
 		q := write(protocol.OpPut, items[i].Key, items[i].Value, opts)
+		q.TTL = cmp.Or(q.TTL, items[i].TTL.Milliseconds())
 		if q.Flags |= protocol.Existed; items[i].Document {
 			q.Flags |= protocol.Document
 		}

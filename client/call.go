@@ -61,11 +61,11 @@ func (r *round) leave() {
 	}
 }
 
-// run sees calls, all reads or all writes, through to an outcome each.
+// run sees calls through to an outcome each.
 func (c *Client) run(ctx context.Context, r *round, calls []*call) {
 	age := time.Since(c.born)
 	c.requests.Add(uint64(len(calls)))
-	if calls[0].request.Op != protocol.OpGet {
+	if slices.ContainsFunc(calls, func(k *call) bool { return k.request.Op != protocol.OpGet }) {
 		c.writers.begin(calls, age)
 		defer c.writers.end(calls)
 	}
@@ -108,17 +108,25 @@ func (c *Client) attempt(ctx context.Context, r *round, calls []*call, patience 
 		c.doubt(nil)
 		return v, calls
 	}
+	table, ok := c.tableIn(v.topo)
+	if !ok {
+		return v, c.awaitTable(ctx, calls)
+	}
+	kind := protocol.KindRow
+	if c.relayed {
+		kind = protocol.KindRelay
+	}
 	var failed map[*transport.Link]error // so that a batch waits only once for each bad node
 	r.waiting.Store(int32(len(calls)) + 1)
 	for _, k := range calls {
 		if !k.redirected || k.request.Epoch <= v.topo.Epoch() {
-			k.link = v.links[v.topo.Route(v.table, k.request.Key)]
+			k.link = c.link(v, v.topo.Route(table, k.request.Key))
 			k.request.Epoch = v.topo.Epoch()
 		}
-		k.round, k.conn, k.redirected, k.request.Table = r, nil, false, v.table.ID
+		k.round, k.conn, k.redirected, k.request.Table = r, nil, false, table.ID
 		err := failed[k.link]
 		if err == nil {
-			err = k.send(ctx, patience)
+			err = k.send(ctx, kind, patience)
 		}
 		if err != nil {
 			if failed == nil {
@@ -138,7 +146,19 @@ func (c *Client) attempt(ctx context.Context, r *round, calls []*call, patience 
 	return v, open
 }
 
-func (k *call) send(ctx context.Context, patience time.Duration) (err error) {
+// awaitTable returns the calls, or ends them if there is no such table.
+func (c *Client) awaitTable(ctx context.Context, calls []*call) []*call {
+	err := c.findTable(ctx)
+	if !errors.Is(err, ErrNoTable) {
+		return calls
+	}
+	for _, k := range calls {
+		k.err = err
+	}
+	return nil
+}
+
+func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Duration) (err error) {
 	conn := k.link.Ready()
 	if conn == nil {
 		dialling, cancel := context.WithTimeout(ctx, min(dialPatience, patience))
@@ -147,7 +167,12 @@ func (k *call) send(ctx context.Context, patience time.Duration) (err error) {
 			return err
 		}
 	}
-	if k.ticket, err = conn.Send(ctx, protocol.KindRow, &k.request, k, patience); err == nil {
+	if k.request.Op == protocol.OpGet {
+		k.ticket, err = conn.Share(ctx, kind, &k.request, k, patience)
+	} else {
+		k.ticket, err = conn.Send(ctx, kind, &k.request, k, patience)
+	}
+	if err == nil {
 		k.conn = conn
 	}
 	return err
@@ -193,6 +218,12 @@ func (c *Client) settle(v *view, k *call) bool {
 		k.err = ErrConflict
 	case protocol.Invalid:
 		k.err = fmt.Errorf("%w: %s", ErrInvalid, p.Value)
+	case protocol.Failed:
+		k.err = fmt.Errorf("%w: %s", ErrHandler, p.Value)
+	case protocol.NoHandler:
+		k.err = fmt.Errorf("%w: node %s has none named %q; add it to its Config.Handlers", ErrNoHandler, p.Value, q.Handler)
+	case protocol.NoTable:
+		k.err = c.noTable()
 	case protocol.Moved:
 		c.moved.Add(1)
 		k.link = c.pool.Link(string(p.Value), transport.Identity{Cluster: v.topo.Cluster(), Node: p.Owner})
@@ -210,7 +241,7 @@ func (c *Client) settle(v *view, k *call) bool {
 		k.err = fmt.Errorf("node at %s: %s", k.link.Addr, p.Value)
 		c.doubt(k.link)
 	}
-	return p.Status <= protocol.Invalid
+	return p.Status < protocol.Moved
 }
 
 var (

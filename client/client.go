@@ -6,6 +6,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,20 +21,30 @@ import (
 )
 
 const (
+	defaultTable   = "default"
 	defaultTimeout = 10 * time.Second
 	// A seed that has only just started needs a moment to find its cluster.
 	joinPatience = time.Second
 )
 
 // Client is a handle on a cluster, for any number of goroutines.
+// It reads and writes one table: "default", unless it came from [Client.Table].
 type Client struct {
+	*cluster
+	table string // empty in the handle that Dial returned
+}
+
+// cluster is what the handles on a cluster's tables share.
+type cluster struct {
 	seeds   []string
 	network transport.Network
 	log     *slog.Logger
 	timeout time.Duration
+	relayed bool
 
 	pool    *transport.Pool
 	view    atomic.Pointer[view]
+	relay   atomic.Pointer[transport.Link] // if relayed, the seed that last answered
 	stale   staleness
 	writers writers
 	singles sync.Pool // of *single
@@ -58,6 +69,11 @@ func WithLogger(l *slog.Logger) Option { return func(c *Client) { c.log = l } }
 // WithNetwork replaces the operating system's network.
 func WithNetwork(n transport.Network) Option { return func(c *Client) { c.network = n } }
 
+// ViaAnyNode has the client connect only to its seeds, one at a time, for when
+// the nodes are behind a load balancer or a port-forward. The node that it
+// reaches passes each request on. That costs a hop, and changes no guarantee.
+func ViaAnyNode() Option { return func(c *Client) { c.relayed = true } }
+
 // Dial fetches the topology from the first seed that answers. A seed is the
 // "host:port" of any node; a host name may stand for many.
 func Dial(ctx context.Context, seeds []string, opts ...Option) (*Client, error) {
@@ -80,10 +96,10 @@ func Dial(ctx context.Context, seeds []string, opts ...Option) (*Client, error) 
 // New is [Dial] for a cluster that may not be there yet: it contacts nobody,
 // and calls wait for the cluster until their deadlines.
 func New(seeds []string, opts ...Option) (*Client, error) {
-	c := &Client{
+	c := &Client{cluster: &cluster{
 		seeds: slices.Clone(seeds), network: transport.System{}, log: slog.Default(),
 		timeout: defaultTimeout, born: time.Now(),
-	}
+	}}
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -106,8 +122,18 @@ func New(seeds []string, opts ...Option) (*Client, error) {
 	return c, nil
 }
 
-// Close ends all calls and connections.
+// Table returns a handle on another table, which shares this one's connections
+// and counters. If there is no such table, its calls fail with [ErrNoTable].
+func (c *Client) Table(name string) *Client {
+	return &Client{c.cluster, cmp.Or(name, defaultTable)}
+}
+
+// Close ends all calls and connections, those of its tables' handles too. On
+// such a handle it does nothing.
 func (c *Client) Close() error {
+	if c.table != "" {
+		return nil
+	}
 	c.cancel()
 	c.pool.Close()
 	c.running.Wait()

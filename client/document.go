@@ -18,17 +18,38 @@ const fallbackTag = "json"
 // PutDoc stores doc as a msgpack document, nested at most 128 deep. A struct's
 // fields are named by their msgpack tags, their json tags, or their names.
 func PutDoc[T any](ctx context.Context, c *Client, key string, doc T, opts ...WriteOption) error {
+	value, err := Encode(doc)
+	if err != nil {
+		return err
+	}
+	q := write(protocol.OpPut, key, value, opts)
+	q.Flags |= protocol.Document
+	_, err = c.do(ctx, q)
+	return err
+}
+
+// CallDoc is [Client.Call] for a handler whose argument and reply are documents.
+func CallDoc[Reply, Arg any](ctx context.Context, c *Client, key, handler string, arg Arg) (reply Reply, err error) {
+	raw, err := Encode(arg)
+	if err == nil {
+		raw, err = c.Call(ctx, key, handler, raw)
+	}
+	if err != nil {
+		return reply, err
+	}
+	return Decode[Reply](Item{Key: key, Value: raw, Document: true})
+}
+
+// Encode returns doc as [PutDoc] would store it, for an [Item]'s Value.
+func Encode[T any](doc T) ([]byte, error) {
 	var value bytes.Buffer
 	enc := msgpack.NewEncoder(&value)
 	enc.SetCustomStructTag(fallbackTag)
 	enc.UseCompactInts(true)
 	if err := enc.Encode(doc); err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	q := write(protocol.OpPut, key, value.Bytes(), opts)
-	q.Flags |= protocol.Document
-	_, err := c.do(ctx, q)
-	return err
+	return value.Bytes(), nil
 }
 
 // GetDoc reads a document into a T. A row of plain bytes is [ErrInvalid].

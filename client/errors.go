@@ -24,6 +24,12 @@ var (
 	// ErrInvalid means that the request is past a limit or does not fit the
 	// row, and nothing was applied.
 	ErrInvalid = errors.New("invalid request")
+	// ErrNoTable means that the table was never created, or has been dropped.
+	ErrNoTable = errors.New("no such table")
+	// ErrHandler means that a handler returned an error or panicked, and wrote nothing.
+	ErrHandler = errors.New("the handler failed")
+	// ErrNoHandler means that the key's owner has no handler of that name.
+	ErrNoHandler = errors.New("no such handler")
 )
 
 // Causes that may accompany [ErrUnavailable] or [ErrOutcomeUnknown].

@@ -18,7 +18,8 @@ type Item struct {
 	Key      string
 	Value    []byte
 	Version  Version
-	Document bool // Value is a msgpack document
+	Document bool          // Value is a msgpack document
+	TTL      time.Duration // what it had left when it was read; 0 if it never expires
 }
 
 // WriteOption qualifies a write.
@@ -39,6 +40,9 @@ func TTL(d time.Duration) WriteOption {
 
 // IfAbsent makes a write fail with [ErrConflict] if there is a row.
 func IfAbsent() WriteOption { return WriteOption{flags: protocol.IfAbsent} }
+
+// IfPresent makes a write fail with [ErrConflict] if there is no row.
+func IfPresent() WriteOption { return WriteOption{flags: protocol.IfPresent} }
 
 // IfVersion makes a write fail with [ErrConflict] unless there is a row with version v.
 func IfVersion(v Version) WriteOption { return WriteOption{flags: protocol.IfVersion, version: v} }
@@ -69,7 +73,7 @@ func (c *Client) GetItem(ctx context.Context, key string) (Item, error) {
 	if err != nil {
 		return Item{}, err
 	}
-	return Item{key, p.Value, p.Version, p.Flags&protocol.Document != 0}, nil
+	return Item{key, p.Value, p.Version, p.Flags&protocol.Document != 0, time.Duration(p.TTL) * time.Millisecond}, nil
 }
 
 // Put stores a row. Keys may have up to 4 KiB, and values up to 16 MiB.
@@ -93,6 +97,17 @@ func (c *Client) Incr(ctx context.Context, key string, delta int64) (int64, erro
 		return 0, err
 	}
 	return strconv.ParseInt(string(p.Value), 10, 64)
+}
+
+// Call runs the named handler at the key's owner, and returns its reply. What
+// the handler writes applies once, however often the call is retried. Its
+// error comes back as [ErrHandler], with its text.
+func (c *Client) Call(ctx context.Context, key, handler string, arg []byte) ([]byte, error) {
+	p, err := c.do(ctx, protocol.Request{Op: protocol.OpCall, Key: key, Handler: handler, Value: arg})
+	if err != nil {
+		return nil, err
+	}
+	return p.Value, nil
 }
 
 // single is the reusable state of a call made alone.

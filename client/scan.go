@@ -9,31 +9,35 @@ import (
 	"time"
 
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/protocol"
 )
 
 const maxScanSpans = 1024 // looked at for one page
 
-// Scan yields every row, in no useful order and in bounded memory. A row that
+// Scan yields every row of the table in bounded memory: in key order on a range
+// table, and otherwise in no useful one. A row that
 // exists throughout comes exactly once, whatever happens to the cluster. If
 // some part cannot be read, the scan ends with an error. The default deadline
 // applies to each page.
 func (c *Client) Scan(ctx context.Context) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		if c.Topology() == nil {
-			if err := c.Refresh(ctx); err != nil {
+		table, ok := c.tableIn(c.Topology())
+		if !ok {
+			if err := c.findTable(ctx); err != nil {
 				yield(Item{}, err)
 				return
 			}
+			table, _ = c.tableIn(c.Topology())
 		}
-		for unread := []ring.Span{c.view.Load().table.Span()}; len(unread) > 0; {
-			page, err := c.scanPage(ctx, unread)
+		for unread := []ring.Span{table.Span()}; len(unread) > 0; {
+			page, err := c.scanPage(ctx, table, unread)
 			if err != nil {
 				yield(Item{}, err)
 				return
 			}
 			for _, row := range page.Rows {
-				if !yield(Item{string(row.Key), row.Value, Version{Term: row.Term, Seq: row.Seq}, row.Document}, nil) {
+				if !yield(Item{string(row.Key), row.Value, Version{Term: row.Term, Seq: row.Seq}, row.Document, time.Duration(row.TTL) * time.Millisecond}, nil) {
 					return
 				}
 			}
@@ -43,17 +47,27 @@ func (c *Client) Scan(ctx context.Context) iter.Seq2[Item, error] {
 }
 
 // scanPage reads some of the spans from the owner of the first. The page's Rest is all the others.
-func (c *Client) scanPage(ctx context.Context, spans []ring.Span) (protocol.ScanReply, error) {
+func (c *Client) scanPage(ctx context.Context, table ring.Table, spans []ring.Span) (protocol.ScanReply, error) {
 	start := time.Now()
 	ctx, cancel := c.bounded(ctx, start)
 	defer cancel()
+	method := protocol.Scan
+	if c.relayed {
+		method = protocol.RelayScan
+	}
 	for n := 1; ; n++ {
 		v := c.view.Load()
-		owner, asked, others := v.divide(spans)
-		link := v.links[slices.IndexFunc(v.topo.Members(), func(m ring.Member) bool { return m.ID == owner })]
+		if _, ok := v.topo.TableByID(table.ID); !ok {
+			return protocol.ScanReply{}, c.noTable()
+		}
+		owner, asked, others := v.divide(spans, table.Strategy == ring.Ordered)
+		link := c.link(v, slices.IndexFunc(v.topo.Members(), func(m ring.Member) bool { return m.ID == owner }))
 		attempt, cancel := context.WithTimeout(ctx, attemptPatience+time.Since(start))
-		page, err := protocol.Scan.Call(attempt, link, protocol.ScanRequest{Epoch: v.topo.Epoch(), Table: v.table.ID, Spans: asked})
+		page, err := method.Call(attempt, link, protocol.ScanRequest{Epoch: v.topo.Epoch(), Table: table.ID, Spans: asked})
 		cancel()
+		if err == nil && slices.ContainsFunc(page.Rest, func(s ring.Span) bool { return !table.Span().Contains([]byte(s.Start)) }) {
+			err = transport.ErrMalformed
+		}
 		if err == nil && slices.Equal(page.Rest, asked) {
 			err = errors.New("the node at " + link.Addr + " cannot serve its range")
 		}
@@ -71,18 +85,15 @@ func (c *Client) scanPage(ctx context.Context, spans []ring.Span) (protocol.Scan
 }
 
 // divide cuts the leading spans at the edges of ranges, and picks out the
-// pieces that have the same owner as the first.
-func (v *view) divide(spans []ring.Span) (owner ring.NodeID, owned, others []ring.Span) {
+// pieces that have the same owner as the first. To keep the order, it picks only the first.
+func (v *view) divide(spans []ring.Span, ordered bool) (owner ring.NodeID, owned, others []ring.Span) {
 	for i, span := range spans {
 		for span.Start < span.End {
-			if len(owned)+len(others) >= maxScanSpans {
+			if len(owned)+len(others) >= maxScanSpans || ordered && len(owned) > 0 {
 				return owner, owned, slices.Concat(others, []ring.Span{span}, spans[i+1:])
 			}
-			r := v.topo.Range(max(0, v.topo.Locate([]byte(span.Start))))
-			piece := span
-			if r.End > span.Start {
-				piece.End = min(span.End, r.End)
-			}
+			r := v.topo.Range(v.topo.Locate([]byte(span.Start)))
+			piece := ring.Span{Start: span.Start, End: min(span.End, r.End)}
 			if owner == 0 || owner == r.Primary() {
 				owner, owned = r.Primary(), append(owned, piece)
 			} else {

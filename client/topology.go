@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	refreshPause  = 20 * time.Millisecond // between refreshes that failing calls ask for
-	watchInterval = 250 * time.Millisecond
-	maxSources    = 5 // members asked in one refresh before the seeds are
+	refreshPause   = 20 * time.Millisecond // between refreshes that failing calls ask for
+	watchInterval  = 250 * time.Millisecond
+	tableRefreshes = 2
+	maxSources     = 5 // members asked in one refresh before the seeds are
 )
 
 // view is a topology with its connections. It is replaced, never edited.
 type view struct {
-	topo     *ring.Topology // nil until a node has answered
-	table    ring.Table
+	topo     *ring.Topology    // nil until a node has answered
 	links    []*transport.Link // by index of member
 	replaced chan struct{}
 }
@@ -44,13 +44,51 @@ type staleness struct {
 // Topology returns the cached topology: nil only if no node has answered yet.
 func (c *Client) Topology() *ring.Topology { return c.view.Load().topo }
 
-// Owner returns the node that serves key according to the cached topology.
+// Owner returns the node that serves key according to the cached topology, or
+// the zero Node if that lacks the table.
 func (c *Client) Owner(key string) ring.Node {
-	v := c.view.Load()
-	if v.topo == nil {
+	t := c.Topology()
+	table, ok := c.tableIn(t)
+	if !ok {
 		return ring.Node{}
 	}
-	return v.topo.Members()[v.topo.Route(v.table, key)].Node
+	return t.Members()[t.Route(table, key)].Node
+}
+
+func (c *Client) tableIn(t *ring.Topology) (ring.Table, bool) {
+	switch {
+	case t == nil:
+		return ring.Table{}, false
+	case c.table == "":
+		return t.Tables()[0], true
+	}
+	return t.Table(c.table)
+}
+
+// findTable is for when the view lacks the table: it may be newer than the
+// view, or than the first node asked.
+func (c *Client) findTable(ctx context.Context) error {
+	for range tableRefreshes {
+		if err := c.Refresh(ctx); err != nil {
+			return err
+		}
+		if _, ok := c.tableIn(c.Topology()); ok {
+			return nil
+		}
+	}
+	return c.noTable()
+}
+
+func (c *Client) noTable() error {
+	return fmt.Errorf("%w: %q; create it with `demo-node table create`", ErrNoTable, c.table)
+}
+
+// link returns the way to a member, by its index.
+func (c *Client) link(v *view, member int) *transport.Link {
+	if c.relayed {
+		return c.relay.Load()
+	}
+	return v.links[member]
 }
 
 // Watch yields the cached topology and then newer ones, until ctx ends or the
@@ -81,7 +119,11 @@ func (c *Client) Refresh(ctx context.Context) error {
 	var unresolved error
 	got, err := protocol.Fetch(ctx, v.topo, c.sources(ctx, v, &unresolved))
 	if err == nil {
+		if c.relayed { // from now on, only this cluster will do at that address
+			got.Source = c.pool.Link(got.Source.Addr, transport.Identity{Cluster: got.Topology.Cluster()})
+		}
 		c.writers.learnTime(got.Time, time.Since(c.born))
+		c.relay.Store(got.Source)
 		if t := got.Topology; c.adopt(t) { // logged outside the lock, as a handler may call the client
 			c.log.Debug("topology refreshed", "epoch", t.Epoch(), "nodes", len(t.Members()))
 		}
@@ -119,6 +161,14 @@ func (c *Client) sources(ctx context.Context, v *view, unresolved *error) iter.S
 	if s.failed != nil {
 		links = append(links, s.failed)
 	}
+	seeds := c.seeds
+	if c.relayed && s.failed != nil { // the next seed, or whichever node a new connection reaches
+		at := s.turn % len(seeds)
+		links, seeds = nil, slices.Concat(seeds[at:], seeds[:at])
+		c.pool.Retain(func(*transport.Link) bool { return false })
+	} else if relay := c.relay.Load(); c.relayed && relay != nil {
+		links = []*transport.Link{relay}
+	}
 	s.source, s.failed, s.epoch = nil, nil, 0
 	s.mu.Unlock()
 
@@ -128,7 +178,7 @@ func (c *Client) sources(ctx context.Context, v *view, unresolved *error) iter.S
 				return
 			}
 		}
-		for _, seed := range c.seeds {
+		for _, seed := range seeds {
 			addrs, err := c.network.Resolve(ctx, seed)
 			if err != nil {
 				*unresolved = err
@@ -150,13 +200,15 @@ func (c *Client) adopt(t *ring.Topology) (newer bool) {
 	if t.Epoch() <= old.topo.Epoch() {
 		return false
 	}
-	next := &view{topo: t, table: t.Tables()[0], replaced: make(chan struct{})}
+	next := &view{topo: t, replaced: make(chan struct{})}
 	for _, m := range t.Members() {
-		next.links = append(next.links, c.pool.Link(m.Addr, transport.Identity{Cluster: t.Cluster(), Node: m.ID}))
+		if !c.relayed {
+			next.links = append(next.links, c.pool.Link(m.Addr, transport.Identity{Cluster: t.Cluster(), Node: m.ID}))
+		}
 	}
 	c.view.Store(next)
 	close(old.replaced)
-	c.pool.Retain(func(l *transport.Link) bool { return slices.Contains(next.links, l) })
+	c.pool.Retain(func(l *transport.Link) bool { return c.relayed || slices.Contains(next.links, l) })
 	return true
 }
 

@@ -1,13 +1,17 @@
 package transport
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/onehop-go/onehop/transport/codec"
 )
@@ -47,8 +51,9 @@ type Ticket struct {
 type slot struct {
 	receiver Receiver
 	serial   uint64 // 0 when free
-	size     int
-	ticks    int // left until it times out; 0 for never
+	size     int    // of its frame; 0 if it rides on another call's
+	ticks    int    // left until it times out; 0 for never
+	rider    uint32 // 1 + the next slot that gets the same reply; 0 for none
 }
 
 // Conn is the calling end of a connection. It is safe for concurrent use.
@@ -66,6 +71,7 @@ type Conn struct {
 	room     chan struct{} // closed when a slot is freed; nil if nobody waits
 	watchdog *time.Timer   // nil while idle
 	silence  int           // ticks
+	unsent   [64]unsentCall
 }
 
 // Dial connects to the node at addr, and checks that it is the one wanted.
@@ -105,6 +111,17 @@ func greet(sock net.Conn, want Identity) error {
 // error, which matches [ErrNotSent], r gets the outcome: [ErrTimeout] if there
 // is none within patience (0 for no limit).
 func (c *Conn) Send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration) (Ticket, error) {
+	return c.send(ctx, kind, body, r, patience, false)
+}
+
+// Share is Send for a request that changes nothing. If an equal one is queued
+// and not yet written, the two share it: the peer then acts after both were
+// made, so its reply is as good for one as for the other.
+func (c *Conn) Share(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration) (Ticket, error) {
+	return c.send(ctx, kind, body, r, patience, true)
+}
+
+func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration, share bool) (Ticket, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil || c.full() {
@@ -120,8 +137,11 @@ func (c *Conn) Send(ctx context.Context, kind Kind, body Message, r Receiver, pa
 	c.serial++
 	t := Ticket{c.free[len(c.free)-1], c.serial}
 	c.free = c.free[:len(c.free)-1]
-	size := appendFrame(c.queued, kind, t.number, body)
-	c.slots[t.number] = slot{r, t.serial, size, int((patience + tick - 1) / tick)}
+	size := headerSize + appendFrame(c.queued, kind, t.number, body)
+	c.slots[t.number] = slot{receiver: r, serial: t.serial, size: size, ticks: int((patience + tick - 1) / tick)}
+	if share && !alone && c.ride(t.number) {
+		return t, nil
+	}
 	c.bytes += size
 	if c.watchdog == nil {
 		c.watchdog = time.AfterFunc(tick, c.watch)
@@ -132,6 +152,27 @@ func (c *Conn) Send(ctx context.Context, kind Kind, body Message, r Receiver, pa
 		c.post()
 	}
 	return t, nil
+}
+
+// unsentCall is where a shareable frame lies in the queue, until the next write.
+type unsentCall struct {
+	write    uint64
+	from, to int
+}
+
+// ride takes the newest frame back if an equal one is queued, and joins its call to that one.
+func (c *Conn) ride(number uint32) bool {
+	buf, s := c.queued.Buf, &c.slots[number]
+	from := len(buf) - s.size
+	body := buf[from+headerSize:]
+	twin := &c.unsent[xxh3.Hash(body)%uint64(len(c.unsent))]
+	if twin.write != c.writes || twin.to == 0 || buf[twin.from+kindAt] != buf[from+kindAt] || !bytes.Equal(buf[twin.from+headerSize:twin.to], body) {
+		*twin = unsentCall{c.writes, from, len(buf)}
+		return false
+	}
+	first := &c.slots[binary.BigEndian.Uint32(buf[twin.from+callAt:])]
+	c.queued.Buf, s.size, s.rider, first.rider = buf[:from], 0, first.rider, number+1
+	return true
 }
 
 func (c *Conn) calls() int { return len(c.slots) - len(c.free) }
@@ -173,57 +214,6 @@ func (c *Conn) Cancel(t Ticket) bool {
 	}
 	s.receiver = nil
 	return true
-}
-
-func (c *Conn) readLoop() error {
-	frames := frameReader{src: c.sock}
-	var body codec.Reader
-	for {
-		f, ok, err := frames.next()
-		if ok {
-			err = c.deliver(f, &body)
-		} else if err == nil {
-			err = frames.fill()
-			c.heard.Store(true)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (c *Conn) deliver(f frame, body *codec.Reader) error {
-	if f.kind == kindPong {
-		return nil
-	}
-	c.mu.Lock()
-	if f.kind > kindError || f.call >= uint32(len(c.slots)) || c.slots[f.call].serial == 0 {
-		c.mu.Unlock()
-		return fmt.Errorf("%w: kind %d for call %d answers nothing", ErrMalformed, f.kind, f.call)
-	}
-	s := c.slots[f.call]
-	c.slots[f.call] = slot{}
-	c.free = append(c.free, f.call)
-	c.bytes -= s.size
-	if c.room != nil {
-		close(c.room)
-		c.room = nil
-	}
-	c.mu.Unlock()
-
-	if s.receiver == nil {
-		return nil
-	}
-	body.Reset(f.body)
-	if f.kind == kindError {
-		s.receiver.Receive(nil, decodeError(body))
-	} else {
-		s.receiver.Receive(body, nil)
-	}
-	if err := body.End(); err != nil {
-		return fmt.Errorf("%w: %w", ErrMalformed, err)
-	}
-	return nil
 }
 
 // fail ends the connection and every call on it. The first cause stands.

@@ -251,3 +251,49 @@ func TestCallerThatStopsReadingHoldsUpNobodyElse(t *testing.T) {
 		}
 	})
 }
+
+type text string
+
+func (s text) Encode(w *codec.Writer) { w.String(string(s)) }
+
+type texts chan string
+
+func (c texts) Receive(body *codec.Reader, err error) {
+	if err != nil {
+		c <- err.Error()
+		return
+	}
+	c <- string(body.Bytes())
+}
+
+func TestEqualRequestsShareOnlyWhatIsUnsent(t *testing.T) {
+	simulated(t, func(t *testing.T, _, caller *simnet.Host, l *transport.Link, _ *logs) {
+		conn, _ := l.Conn(t.Context())
+		replies := make(texts, 300)
+		share := func(s text) transport.Ticket {
+			ticket, _ := conn.Share(t.Context(), transport.Kind(echo), s, replies, 0)
+			return ticket
+		}
+		sent := func() int64 { return int64(caller.Traffic().Sent) }
+		before := sent()
+		share("hot")
+		one := sent() - before
+		caller.Freeze() // holds the next write, so that the rest queue behind it
+		share("hot")
+		synctest.Wait()
+		first := share("hot")
+		for range 100 {
+			share("hot")
+			share("hop")
+		}
+		conn.Cancel(first) // the others ride on its frame
+		caller.Thaw()
+		got := map[string]int{}
+		for range 202 {
+			got[<-replies]++
+		}
+		if frames := (sent() - before) / one; got["hot"] != 102 || got["hop"] != 100 || frames != 4 {
+			t.Errorf("%d frames brought %v", frames, got)
+		}
+	})
+}

@@ -27,7 +27,9 @@ const (
 )
 
 const (
-	headerSize = 9 // body length (4), kind (1), call number (4)
+	kindAt     = 4 // after the body's length
+	callAt     = 5
+	headerSize = 9
 	maxBody    = 64 << 20
 	readSize   = 64 << 10
 	// A buffer that a large frame has grown past this is let go afterwards.
@@ -83,7 +85,7 @@ func (r *frameReader) next() (f frame, ok bool, err error) {
 		return f, false, nil
 	}
 	r.from += end
-	return frame{Kind(unread[4]), binary.BigEndian.Uint32(unread[5:]), unread[headerSize:end]}, true, nil
+	return frame{Kind(unread[kindAt]), binary.BigEndian.Uint32(unread[callAt:]), unread[headerSize:end]}, true, nil
 }
 
 // fill reads once. The buffer grows with what has arrived, not with what a header claims.

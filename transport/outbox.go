@@ -20,6 +20,7 @@ type outbox struct {
 	spare   []byte
 	claimed bool // somebody has undertaken to write what is queued
 	writing bool
+	writes  uint64 // begun so far
 }
 
 func (o *outbox) init(sock net.Conn) {
@@ -47,6 +48,7 @@ func (o *outbox) write() {
 	}
 	if out := o.queued.Buf; len(out) > 0 {
 		o.queued.Buf, o.claimed, o.writing = o.spare[:0], true, true
+		o.writes++
 		o.mu.Unlock()
 		if _, err := o.sock.Write(out); err != nil {
 			o.sock.Close() // the read loop finds out, and cleans up

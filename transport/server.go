@@ -18,6 +18,7 @@ const (
 	flushSize = 64 << 10
 	// With this much unsent, a connection's requests are left unread.
 	maxUnsent   = 4 << 20
+	maxBacklog  = 64 << 20 // see Responder.Congested
 	acceptPause = 50 * time.Millisecond
 )
 
@@ -191,6 +192,14 @@ type Responder struct {
 
 // Reply answers with m, which it does not keep.
 func (r Responder) Reply(m Message) { r.send(kindReply, m) }
+
+// Congested reports whether so much is waiting for the caller to read it that
+// a large reply should be put off.
+func (r Responder) Congested() bool {
+	r.c.mu.Lock()
+	defer r.c.mu.Unlock()
+	return len(r.c.queued.Buf) >= maxBacklog
+}
 
 func (r Responder) send(kind Kind, m Message) {
 	c := r.c

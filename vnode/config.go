@@ -1,6 +1,7 @@
 package vnode
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 )
 
@@ -32,6 +34,13 @@ type Config struct {
 	Zone string
 	// Weight is the node's share relative to the others. Zero means 1.
 	Weight int
+
+	// Handlers are the functions that clients can call by key. Give every node the same ones.
+	Handlers map[string]Handler
+	// Own, if set, runs in a goroutine of its own for each range that the node
+	// begins to serve. Its context ends when the node learns that it has lost
+	// the range, or that the range has split or merged, and when the node stops.
+	Own func(ctx context.Context, r Ownership)
 
 	// Logger defaults to [slog.Default]. Its handler may block or call the
 	// node: lines wait for it in a bounded queue.
@@ -98,6 +107,11 @@ func (c *Config) complete() error {
 	for _, addr := range append([]string{c.Listen}, c.Join...) {
 		if _, _, err := net.SplitHostPort(addr); err != nil {
 			return fmt.Errorf("address %q is not a host:port such as 127.0.0.1:7101", addr)
+		}
+	}
+	for name, h := range c.Handlers {
+		if h == nil || name == "" || len(name) > protocol.MaxName {
+			return fmt.Errorf("handler %.80q needs a function, and a name of 1 to %d bytes", name, protocol.MaxName)
 		}
 	}
 	if c.Logger == nil {

@@ -26,6 +26,9 @@ func Strategy(strategy ring.Strategy) InitOption {
 // elsewhere. The default is 30 seconds.
 func Grace(d time.Duration) InitOption { return func(s *ring.Settings) { s.Grace = d } }
 
+// Manual has planned moves wait for an operator's approval.
+func Manual() InitOption { return func(s *ring.Settings) { s.Manual = true } }
+
 // Init founds a cluster on this node, and returns when clients can dial it.
 // If this node, or any that it can reach, is in a cluster already, Init
 // changes nothing. Concurrent calls on connected nodes found one cluster.

@@ -36,8 +36,7 @@ func (n *Node) during(ctx context.Context) (context.Context, context.CancelFunc)
 func (n *Node) Close() error {
 	ctx, cancel := context.WithTimeout(n.ctx, restTimeout)
 	defer cancel()
-	refused := n.reporter.wishTo(steward.Rest)
-	for len(refused) == 0 {
+	for n.reporter.wishTo(steward.Rest); n.reporter.currentWish() == steward.Rest; {
 		now := n.view.current.Load()
 		if now.topo == nil || steward.Granted(now.topo, n.self, steward.Rest) {
 			_ = n.ledger.Abdicate(ctx) // failing that, there is an election
@@ -62,7 +61,7 @@ func (n *Node) hasRelief(t *ring.Topology) bool {
 			others++
 		}
 	}
-	return others >= t.Floor(0)
+	return others >= steward.Floor(t)
 }
 
 // Leave hands all the node's data over to the others, empties its store and
@@ -71,11 +70,12 @@ func (n *Node) Leave(ctx context.Context) error {
 	if n.topology() == nil {
 		return n.Close()
 	}
+	wish := n.reporter.wishTo(steward.Leave)
 	select {
 	case <-ctx.Done():
 		return fmt.Errorf("%q is still handing over its rows: %w", n.cfg.Name, ctx.Err())
-	case err := <-n.reporter.wishTo(steward.Leave):
-		return err
+	case <-wish.refused:
+		return wish.why
 	case <-n.done:
 	}
 	if _, member := n.topology().Member(n.self.ID); member {
@@ -85,6 +85,9 @@ func (n *Node) Leave(ctx context.Context) error {
 }
 
 func (n *Node) handleQuit(ctx context.Context, _ struct{}) (struct{}, error) {
+	if n.topology() == nil {
+		return struct{}{}, protocol.ErrNotFounded
+	}
 	ctx, cancel := context.WithTimeout(ctx, leavePatience)
 	defer cancel()
 	return struct{}{}, n.Leave(ctx)

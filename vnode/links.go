@@ -32,9 +32,9 @@ func (n *Node) link(pool *transport.Pool, id ring.NodeID) *transport.Link {
 }
 
 func (n *Node) pruneLinks() {
-	for _, pool := range []*transport.Pool{n.control, n.replication, n.bulk} {
+	for _, pool := range []*transport.Pool{n.control, n.replication, n.bulk, n.relays} {
 		pool.Retain(func(l *transport.Link) bool {
-			return l.Addr == n.addrOf(l.Want.Node) && l.Want.Cluster == n.identity().Cluster
+			return l.Addr != "" && l.Addr == n.addrOf(l.Want.Node) && l.Want.Cluster == n.identity().Cluster
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/membership"
@@ -21,6 +22,7 @@ import (
 	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 	"github.com/onehop-go/onehop/vnode/internal/replica"
+	"github.com/onehop-go/onehop/vnode/internal/steward"
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 
@@ -39,17 +41,17 @@ type Node struct {
 	server   *transport.Server
 	client   *client.Client
 	// Each kind of traffic has its own connections, so that none queues behind another.
-	control, replication, bulk *transport.Pool
+	control, replication, bulk, relays *transport.Pool
 
 	view     view
 	reporter reporter
 	founding founding
-	inbox    chan petition // for the steward, while this node leads
+	office   office
 
 	ctx     context.Context // ends when the node stops
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	end     sync.Once
+	ending  atomic.Bool
 	done    chan struct{}
 	err     error // set before done is closed
 }
@@ -62,7 +64,7 @@ func Start(ctx context.Context, cfg Config) (_ *Node, err error) {
 	}
 	n := &Node{
 		cfg: cfg, clock: &clock.Clock{Source: cfg.Env.Clock},
-		inbox: make(chan petition), done: make(chan struct{}),
+		office: office{inbox: make(chan petition)}, done: make(chan struct{}),
 	}
 	n.log = slog.New(queuedHandler{cfg.Logger.Handler(), &n.lines}).With("node", cfg.Name)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -104,8 +106,10 @@ func (n *Node) open(listener net.Listener, packets net.PacketConn) (err error) {
 	if err != nil {
 		return err
 	}
+	n.office.steward = steward.New(n.self.ID)
 	n.view.cluster.Store(uint64(stored.Cluster()))
 	n.control, n.replication, n.bulk = n.newPool(), n.newPool(), n.newPool()
+	n.relays = transport.NewPool(local{cfg.Env.Network, n})
 
 	gossipStreams := newHandoff(listener.Addr())
 	n.gossip, err = membership.Start(membership.Config{
@@ -128,6 +132,7 @@ func (n *Node) open(listener net.Listener, packets net.PacketConn) (err error) {
 	}
 	n.replicas, err = replica.Open(replica.Config{
 		Self: n.self.ID, Boot: n.self.Boot, Node: host{n}, Store: n.store, Clock: n.clock, Logger: n.log,
+		Name: cfg.Name, Handlers: adapt(cfg.Handlers), Own: cfg.own(),
 	})
 	if err != nil {
 		return err
@@ -144,6 +149,9 @@ func (n *Node) open(listener net.Listener, packets net.PacketConn) (err error) {
 func (n *Node) register() {
 	s := n.server
 	n.replicas.Register(s)
+	s.Handle(protocol.KindRelay, n.handleRelay)
+	protocol.RelayScan.Handle(s, n.handleRelayScan)
+	protocol.Command.Handle(s, n.handleCommand)
 	protocol.Topology.Handle(s, n.handleTopology)
 	protocol.Init.Handle(s, n.found)
 	protocol.Report.Handle(s, n.handleStatus)
@@ -190,36 +198,38 @@ func (n *Node) fail(err error) {
 
 // stop closes whatever is open. After leaving it also empties the store.
 func (n *Node) stop(cause error, left bool) {
-	n.end.Do(func() {
-		defer close(n.done)
-		defer n.lines.flush()
-		// The goodbye takes a moment, in which callers are still answered with MOVED.
-		if n.gossip != nil {
-			n.gossip.Close()
+	if n.ending.Swap(true) {
+		<-n.done
+		return
+	}
+	defer close(n.done)
+	defer n.lines.flush()
+	// The goodbye takes a moment, in which callers are still answered with MOVED.
+	if n.gossip != nil {
+		n.gossip.Close()
+	}
+	if n.client != nil {
+		n.client.Close()
+	}
+	n.cancel()
+	n.running.Wait()
+	if n.replicas != nil {
+		n.replicas.Close()
+	}
+	if n.ledger != nil {
+		n.ledger.Close()
+	}
+	for _, pool := range []*transport.Pool{n.control, n.replication, n.bulk, n.relays} {
+		if pool != nil {
+			pool.Close()
 		}
-		if n.client != nil {
-			n.client.Close()
+	}
+	if n.err = cause; left {
+		n.err = n.forget()
+	}
+	if n.store != nil {
+		if err := n.store.Close(); n.err == nil && err != nil {
+			n.err = fmt.Errorf("closing the store: %w", err)
 		}
-		n.cancel()
-		n.running.Wait()
-		if n.replicas != nil {
-			n.replicas.Close()
-		}
-		if n.ledger != nil {
-			n.ledger.Close()
-		}
-		for _, pool := range []*transport.Pool{n.control, n.replication, n.bulk} {
-			if pool != nil {
-				pool.Close()
-			}
-		}
-		if n.err = cause; left {
-			n.err = n.forget()
-		}
-		if n.store != nil {
-			if err := n.store.Close(); n.err == nil && err != nil {
-				n.err = fmt.Errorf("closing the store: %w", err)
-			}
-		}
-	})
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/vnode/internal/replica"
 	"github.com/onehop-go/onehop/vnode/internal/steward"
 )
 
@@ -16,6 +17,7 @@ const (
 	reportInterval = 100 * time.Millisecond // between repeats of a report that is still true
 	reportPause    = 5 * time.Millisecond   // between any two
 	reportTimeout  = 3 * time.Second
+	pulseRepeat    = 15 * time.Second // of an unchanged pulse, in case the steward is new
 	suspicionLife  = 2 * time.Second
 )
 
@@ -39,7 +41,7 @@ type reporter struct {
 
 	mu       sync.Mutex
 	wish     steward.Wish
-	refused  chan error                // hears if the wish is refused
+	petition *refusable                // of the wish, unless that is to serve
 	gone     map[ring.NodeID]time.Time // when a dial last proved it
 	leader   ring.NodeID               // by the local ledger
 	hint     ring.NodeID               // whom to try next; 0 for the next voter in turn
@@ -61,13 +63,20 @@ func (r *reporter) currentWish() steward.Wish {
 	return r.wish
 }
 
-// wishTo returns the channel that hears of a refusal.
-func (r *reporter) wishTo(w steward.Wish) <-chan error {
+// refusable is a wish that the steward may turn down.
+type refusable struct {
+	refused chan struct{}
+	why     error // set before refused is closed
+}
+
+func (r *reporter) wishTo(w steward.Wish) *refusable {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.wish, r.refused = w, make(chan error, 1)
-	r.alert()
-	return r.refused
+	if r.wish != w {
+		r.wish, r.petition = w, &refusable{refused: make(chan struct{})}
+		r.alert()
+	}
+	return r.petition
 }
 
 // suspect reports whether the suspicion is new.
@@ -108,34 +117,44 @@ func (n *Node) suspects(t *ring.Topology) (ids []ring.NodeID) {
 
 // reportLoop tells the steward whatever the topology does not yet show, until it does.
 func (n *Node) reportLoop() {
+	var heard *replica.Pulse // by the steward
+	var heardBy ring.NodeID
+	var heardAt time.Time
 	for {
-		var again <-chan time.Time
+		wait := pulseRepeat
 		if t := n.topology(); t != nil {
 			r := steward.Report{
 				From: n.self, Wish: n.reporter.currentWish(),
 				Suspects: n.suspects(t), Stalled: n.replicas.Stalled(), Claims: n.replicas.Claims(),
 			}
+			if p := n.replicas.Pulse(); p != heard || time.Since(heardAt) >= pulseRepeat || n.reporter.steward() != heardBy {
+				r.Pulse = p
+			}
 			_, member := t.Member(n.self.ID)
-			if !member || !steward.Granted(t, n.self, r.Wish) || len(r.Suspects)+len(r.Stalled)+len(r.Claims) > 0 {
-				wait := reportInterval
-				if v, err := n.tell(n.ctx, r); err != nil {
-					wait = 4 * reportPause
-				} else {
-					n.heed(r.Wish, v)
+			open := !member || !steward.Granted(t, n.self, r.Wish) || len(r.Suspects)+len(r.Stalled)+len(r.Claims) > 0
+			if open {
+				wait = reportInterval
+			}
+			if open || r.Pulse != nil {
+				v, err := n.tell(n.ctx, r)
+				if err != nil {
+					wait = min(wait/5, reportInterval)
+				} else if n.heed(r.Wish, v); r.Pulse != nil {
+					heard, heardBy, heardAt = r.Pulse, v.Leader, time.Now()
 				}
-				again = time.After(wait)
 			}
 		}
-		if again != nil && pause(n.ctx, reportPause, nil) != nil {
+		if pause(n.ctx, reportPause, nil) != nil || pause(n.ctx, wait, n.reporter.news) != nil {
 			return
-		}
-		select {
-		case <-n.ctx.Done():
-			return
-		case <-n.reporter.news:
-		case <-again:
 		}
 	}
+}
+
+// steward returns who is thought to be the steward, or 0.
+func (r *reporter) steward() ring.NodeID {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.hint
 }
 
 func (n *Node) heed(wish steward.Wish, v verdict) {
@@ -147,8 +166,8 @@ func (n *Node) heed(wish steward.Wish, v verdict) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.wish == wish {
-			r.wish = steward.Serve
-			r.refused <- refusal(v.Refusal)
+			r.wish, r.petition.why = steward.Serve, refusal(v.Refusal)
+			close(r.petition.refused)
 		}
 	case wish == steward.Leave && n.await(n.ctx, v.Hail.Epoch, v.Leader) == nil:
 		if _, member := n.topology().Member(n.self.ID); !member {
@@ -202,20 +221,6 @@ func (n *Node) tell(ctx context.Context, r steward.Report) (v verdict, err error
 		return v.Leader, err
 	})
 	return v, err
-}
-
-// order carries an operator's order to the steward.
-func (n *Node) order(ctx context.Context, r steward.Report) error {
-	r.From, r.Wish = n.self, n.reporter.currentWish()
-	var v verdict
-	err := persist(ctx, func(ctx context.Context) (err error) {
-		v, err = n.tell(ctx, r)
-		return err
-	})
-	if err == nil && v.Refusal != "" {
-		err = refusal(v.Refusal)
-	}
-	return err
 }
 
 // persist repeats a call to the steward for as long as an election may take.

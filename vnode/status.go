@@ -3,7 +3,6 @@ package vnode
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
@@ -61,7 +60,9 @@ func (n *Node) describe(ctx context.Context, t *ring.Topology, waiting ...string
 			waiting = append(waiting, fmt.Sprintf("%s at %s is no member yet", p.Name, p.Addr))
 		}
 	}
-	return steward.Describe(t, silent, slices.Clip(waiting)), nil
+	n.office.mu.Lock()
+	defer n.office.mu.Unlock()
+	return n.office.steward.Describe(t, silent, waiting, n.clock.Monotonic()), nil
 }
 
 // census probes all of a topology's members.

@@ -3,7 +3,9 @@ package vnode
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/onehop-go/onehop/membership/ledger"
@@ -15,6 +17,14 @@ const (
 	stewardTick    = 250 * time.Millisecond // for grace periods
 	proposeTimeout = 3 * time.Second
 )
+
+// office is the steward's, while this node leads the ledger.
+type office struct {
+	inbox chan petition
+
+	mu      sync.Mutex
+	steward *steward.Steward // a blank one while another node leads
+}
 
 // petition is a report that waits for the steward's next step.
 type petition struct {
@@ -56,7 +66,7 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 	select {
 	case <-ctx.Done():
 		return verdict{}, ctx.Err()
-	case n.inbox <- petition{r, answer}:
+	case n.office.inbox <- petition{r, answer}:
 	}
 	ruled := <-answer
 	return verdict{n.hello(), leader, ruled.refusal}, ruled.err
@@ -64,11 +74,11 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 
 // stewardLoop runs the steward while this node leads the ledger.
 func (n *Node) stewardLoop() {
-	var s *steward.Steward
+	leading := false
 	for {
 		changed := n.ledger.Changed()
 		var tick <-chan time.Time
-		if s != nil || n.ledger.Leader() == n.self.ID {
+		if leading || n.ledger.Leader() == n.self.ID {
 			tick = time.After(stewardTick)
 		}
 		var petitions []petition
@@ -77,12 +87,12 @@ func (n *Node) stewardLoop() {
 			return
 		case <-changed:
 		case <-tick:
-		case p := <-n.inbox:
+		case p := <-n.office.inbox:
 			petitions = append(petitions, p)
 		}
 		for more := true; more; {
 			select {
-			case p := <-n.inbox:
+			case p := <-n.office.inbox:
 				petitions = append(petitions, p)
 			default:
 				more = false
@@ -91,13 +101,14 @@ func (n *Node) stewardLoop() {
 
 		var refusals []string
 		err := ledger.ErrNotLeader
-		if n.ledger.Leader() != n.self.ID {
-			s = nil
-		} else {
-			if s == nil {
-				s = steward.New(n.self.ID)
-			}
-			refusals, err = n.govern(s, petitions)
+		if was := leading; was != (n.ledger.Leader() == n.self.ID) {
+			leading = !was
+			n.office.mu.Lock()
+			n.office.steward = steward.New(n.self.ID)
+			n.office.mu.Unlock()
+		}
+		if leading {
+			refusals, err = n.govern(petitions)
 		}
 		for i, p := range petitions {
 			if err != nil {
@@ -110,13 +121,15 @@ func (n *Node) stewardLoop() {
 }
 
 // govern takes steps until there is nothing more to change.
-func (n *Node) govern(s *steward.Steward, petitions []petition) (refusals []string, err error) {
+func (n *Node) govern(petitions []petition) (refusals []string, err error) {
 	var reports []steward.Report
 	for _, p := range petitions {
 		reports = append(reports, p.report)
 	}
 	for {
-		d, err := s.Step(n.ledger.Topology(), reports, n.clock.Monotonic())
+		n.office.mu.Lock()
+		d, err := n.office.steward.Step(n.ledger.Topology(), reports, n.clock.Monotonic())
+		n.office.mu.Unlock()
 		if err != nil {
 			n.log.Error("the steward made an unsound topology", "error", err)
 			return nil, err
@@ -144,7 +157,7 @@ func (n *Node) propose(d steward.Decision) error {
 		return err
 	}
 	if len(d.Reasons) > 0 {
-		n.log.Info("topology changed", "epoch", d.Next.Epoch(), "why", strings.Join(d.Reasons, "; "))
+		n.log.Info("topology changed", "epoch", d.Next.Epoch(), "why", strings.Join(slices.Compact(d.Reasons), "; "))
 	}
 	if err := n.adopt(d.Next); err != nil { // so that the verdict carries its epoch
 		n.fail(err)

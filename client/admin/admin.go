@@ -20,6 +20,9 @@ type (
 	Status      = protocol.ClusterStatus //nolint:revive // documented where it is defined
 	NodeStatus  = protocol.NodeStatus    //nolint:revive // likewise
 	TableStatus = protocol.TableStatus   //nolint:revive // likewise
+	HotKey      = protocol.HotKey        //nolint:revive // likewise
+	Plan        = protocol.Plan          //nolint:revive // likewise
+	PlannedNode = protocol.PlannedNode   //nolint:revive // likewise
 	Recovery    = protocol.Recovery      //nolint:revive // likewise
 	Holdings    = protocol.Holdings      //nolint:revive // likewise
 	Digest      = protocol.Digest        //nolint:revive // likewise

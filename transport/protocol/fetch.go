@@ -18,6 +18,7 @@ const hedgeAfter = 100 * time.Millisecond
 type Fetched struct {
 	Topology *ring.Topology
 	Time     int64
+	Source   *transport.Link
 }
 
 // Fetch brings have, which may be nil, up to date from the first source that answers.
@@ -73,5 +74,5 @@ func fetch(ctx context.Context, have *ring.Topology, link *transport.Link) (Fetc
 	case reply.Delta != nil:
 		have, err = have.Apply(*reply.Delta)
 	}
-	return Fetched{have, reply.Time}, err
+	return Fetched{have, reply.Time, link}, err
 }

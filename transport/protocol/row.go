@@ -15,11 +15,16 @@ import (
 const (
 	MaxKey   = 4 << 10
 	MaxValue = 16 << 20
+	MaxName  = 256 // of a handler
 	MaxDepth = 128 // of a document's arrays and maps
 )
 
-// KindRow is the kind of frame that carries a [Request].
-const KindRow = transport.FirstKind
+// The kinds of frame that carry a [Request].
+const (
+	KindRow = transport.FirstKind
+	// KindRelay asks a node to pass the request on to its owner.
+	KindRelay = KindRow + 8
+)
 
 // Op is what a request does to its row.
 type Op uint8
@@ -30,6 +35,8 @@ const (
 	OpPut
 	OpDelete
 	OpIncr
+	OpExpire // gives an existing row the request's TTL, or none
+	OpCall   // runs a handler, with Value as its argument
 )
 
 // Flags qualify a request or a reply.
@@ -42,6 +49,8 @@ const (
 	IfVersion                   // write only if the row has the request's version
 	Existed                     // in a request, asks whether there was a row; in a reply, there was
 	Repeat                      // an earlier attempt of this write may have arrived, or may yet
+	IfPresent                   // write only if there is a row
+	Expiring                    // in a reply, the row that there was had a TTL
 )
 
 // Writer is one of a client's lanes. It has one write in flight at a time, so
@@ -85,9 +94,10 @@ type Request struct {
 	TTL     int64 // milliseconds; 0 for no expiry
 	Delta   int64
 	Value   []byte
+	Handler string
 }
 
-const readFields, writeFields = 4, 14
+const readFields, writeFields = 4, 15
 
 // Encode implements [transport.Message].
 func (q *Request) Encode(w *codec.Writer) {
@@ -110,6 +120,7 @@ func (q *Request) Encode(w *codec.Writer) {
 	w.Int(q.TTL)
 	w.Int(q.Delta)
 	w.Bytes(q.Value)
+	w.String(q.Handler)
 }
 
 // Decode reads a request. Value, and the key, which is returned instead of
@@ -121,13 +132,14 @@ func (q *Request) Decode(r *codec.Reader) (key []byte) {
 	if op == uint64(OpGet) && fields == readFields {
 		return key
 	}
-	if op == uint64(OpGet) || op > uint64(OpIncr) || fields != writeFields {
+	if op == uint64(OpGet) || op > uint64(OpCall) || fields != writeFields {
 		r.Fail(fmt.Errorf("there is no operation %d with %d fields", op, fields))
 	}
 	q.ID.Decode(r)
 	q.Flags = Flags(r.Uint())
 	q.Version = ring.Version{Term: r.Uint(), Seq: r.Uint()}
 	q.TTL, q.Delta, q.Value = r.Int(), r.Int(), r.Bytes()
+	q.Handler = string(r.Bytes())
 	return key
 }
 
@@ -138,6 +150,8 @@ func (q *Request) Check() error {
 		return fmt.Errorf("the key has %d bytes, and the limit is 4 KiB; use a shorter one, such as its hash", len(q.Key))
 	case len(q.Value) > MaxValue:
 		return fmt.Errorf("the value has %d bytes, and the limit is 16 MiB; split it over several keys", len(q.Value))
+	case len(q.Handler) > MaxName:
+		return fmt.Errorf("the handler's name has %d bytes, and the limit is %d", len(q.Handler), MaxName)
 	case q.TTL < 0:
 		return errors.New("the time to live must be positive")
 	case q.Flags&Document != 0:
@@ -151,16 +165,19 @@ func (q *Request) Check() error {
 // Status is the outcome of one attempt.
 type Status uint8
 
-// Up to Invalid a status is the answer. After the rest, the client tries again.
+// Before Moved, a status is the answer. After the rest, the client tries again.
 const (
-	OK       Status = iota
-	NotFound        // there is no such row
-	Conflict        // a condition failed
-	Invalid         // the request cannot apply; Value says why
-	Moved           // not applied; ask Owner, whose address is in Value
-	Busy            // not applied; Value says why
-	InDoubt         // the write was ordered, and may yet commit or not; Value says why
-	Stale           // not applied: the write was first sent too long ago to tell whether it was before
+	OK        Status = iota
+	NotFound         // there is no such row
+	Conflict         // a condition failed
+	Invalid          // the request cannot apply; Value says why
+	Failed           // the handler returned an error or panicked; Value has the text
+	NoHandler        // the owner has no such handler; Value says which node that is
+	NoTable          // there is no such table
+	Moved            // not applied; ask Owner, whose address is in Value
+	Busy             // not applied; Value says why
+	InDoubt          // the write was ordered, and may yet commit or not; Value says why
+	Stale            // not applied: the write was first sent too long ago to tell whether it was before
 )
 
 // Reply answers a [Request].
@@ -170,11 +187,12 @@ type Reply struct {
 	Time    int64 // cluster time; set for writes
 	Flags   Flags
 	Version ring.Version
+	TTL     int64 // milliseconds left to a row that was read; 0 if it never expires
 	Owner   ring.NodeID
 	Value   []byte
 }
 
-const replyFields = 8
+const replyFields = 9
 
 // Encode implements [transport.Message].
 func (p *Reply) Encode(w *codec.Writer) {
@@ -185,6 +203,7 @@ func (p *Reply) Encode(w *codec.Writer) {
 	w.Uint(uint64(p.Flags))
 	w.Uint(p.Version.Term)
 	w.Uint(p.Version.Seq)
+	w.Int(p.TTL)
 	w.Uint(uint64(p.Owner))
 	w.Bytes(p.Value)
 }
@@ -196,5 +215,5 @@ func (p *Reply) Decode(r *codec.Reader) {
 	if status > uint64(Stale) {
 		r.Fail(fmt.Errorf("there is no status %d", status))
 	}
-	*p = Reply{Status(status), r.Uint(), r.Int(), Flags(r.Uint()), ring.Version{Term: r.Uint(), Seq: r.Uint()}, ring.NodeID(r.Uint()), r.Bytes()}
+	*p = Reply{Status(status), r.Uint(), r.Int(), Flags(r.Uint()), ring.Version{Term: r.Uint(), Seq: r.Uint()}, r.Int(), ring.NodeID(r.Uint()), r.Bytes()}
 }

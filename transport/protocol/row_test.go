@@ -35,9 +35,9 @@ func decodeReply(data []byte) (p Reply, err error) {
 var (
 	aPut = Request{
 		Op: OpPut, Epoch: 9, Table: 1, Key: "k\xff", ID: WriteID{Writer{1 << 63, 2}, 3, 4},
-		Flags: IfVersion, Version: ring.Version{Term: 5, Seq: 6}, TTL: 7, Delta: -8, Value: []byte("v"),
+		Flags: IfVersion, Version: ring.Version{Term: 5, Seq: 6}, TTL: 7, Delta: -8, Value: []byte("v"), Handler: "h",
 	}
-	aReply = Reply{Moved, 1, 2, Document, ring.Version{Term: 3, Seq: 4}, 5, []byte("127.0.0.1:1")}
+	aReply = Reply{Moved, 1, 2, Document, ring.Version{Term: 3, Seq: 4}, 6, 5, []byte("127.0.0.1:1")}
 )
 
 // These bytes are the example in docs/protocol.md.

@@ -5,6 +5,7 @@
 package clock
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -28,7 +29,8 @@ func (s system) Monotonic() time.Duration { return time.Since(s.start) }
 // Clock is safe for concurrent use.
 type Clock struct {
 	Source
-	offset atomic.Int64 // cluster time less monotonic time
+	offset    atomic.Int64 // cluster time less monotonic time
+	witnessed atomic.Bool
 }
 
 // Now returns the cluster time in Unix milliseconds.
@@ -51,7 +53,21 @@ type Reading struct{ Cluster, Wall int64 }
 func (c *Clock) Read() Reading { return Reading{c.Now(), c.Wall().UnixMilli()} }
 
 // Witness takes in another node's reading. Only the sole member of a cluster may witness its own.
-func (c *Clock) Witness(r Reading) { c.Advance(max(r.Cluster, min(r.Wall, c.Wall().UnixMilli()))) }
+func (c *Clock) Witness(r Reading) {
+	c.Advance(max(r.Cluster, min(r.Wall, c.Wall().UnixMilli())))
+	c.witnessed.Store(true)
+}
+
+// After returns the cluster time at which something that is to last ms
+// milliseconds ends. Until it has met a peer, a restarted node's cluster time
+// is short by its time away and will leap, so it errs towards a longer life.
+func (c *Clock) After(ms int64) int64 {
+	from := c.Now()
+	if !c.witnessed.Load() {
+		from = max(from, c.Wall().UnixMilli())
+	}
+	return from + min(ms, math.MaxInt64-from)
+}
 
 // Instant is a moment by both of a machine's clocks.
 type Instant struct{ monotonic, wall time.Duration }

@@ -24,6 +24,7 @@ func (s *Set) Apply(t *ring.Topology) {
 		s.replicas[i] = c.carry(rng)
 	}
 	c.placeLoadedMarks()
+	c.dropTables()
 	err := s.journal.commit(c.batch)
 	s.journal.mu.Unlock()
 	if s.check(err) != nil {
@@ -62,53 +63,115 @@ type change struct {
 	split    []*replica
 }
 
-// carry returns this node's copy of a range, made from the one it had before.
+// carry returns this node's copy of a range, made from those that it had
+// before. A range that has kept its term lies within one old range. Any other
+// may overlap several, if epochs with splits and merges were skipped.
 func (c *change) carry(rng ring.Range) *replica {
-	var was ring.Range
-	var parent *replica
-	if c.old != nil {
-		if i := c.old.Locate([]byte(rng.Start)); i >= 0 {
-			was, parent = c.old.Range(i), c.olds[i]
+	first := c.locateOld(rng.Start)
+	if first >= 0 && c.old.Range(first).Revision == rng.Revision {
+		return c.olds[first]
+	}
+	leads := c.current && rng.Primary() == c.Self
+	var r, parent *replica
+	if rng.Holds(c.Self) {
+		r = &replica{Range: rng}
+	}
+	var marks []mark
+	wanted := first < 0
+	for i := first; i >= 0 && i < len(c.olds) && c.old.Range(i).Start < rng.End; i++ {
+		wanted = wanted || c.wants(c.old.Range(i))
+		if c.olds[i] == nil {
+			continue
+		}
+		parent = c.olds[i]
+		marks = append(marks, within(rng.Span, parent.marks)...)
+		if p := parent.primary; p != nil {
+			c.succeed(p, rng.Span, leads && parent.Term == rng.Term, parent.Span == rng.Span)
+		}
+		if r != nil {
+			r.applied = slices.MaxFunc([]ring.Version{r.applied, parent.applied}, ring.Version.Compare)
+			r.expiry.note(parent.expiry.due)
 		}
 	}
-	if was.Revision == rng.Revision {
-		return parent
-	}
-	if !c.wants(rng) && (c.old == nil || c.wants(was)) {
+	if wanted && !c.wants(rng) {
 		c.unwanted.add(rng.Span)
 	}
-
-	leads := c.current && rng.Primary() == c.Self
-	if parent != nil && parent.primary != nil && (!leads || parent.Term != rng.Term) {
-		parent.primary.dismiss(rng.Span, "it is no longer the primary")
+	if !slices.Contains(rng.InSync, c.Self) { // a learner starts over with each revision
+		c.journal.disown(c.batch, marks)
+		marks = nil
 	}
-	if parent == nil && !rng.Holds(c.Self) {
+	if r == nil {
 		return nil
 	}
-	r := &replica{Range: rng}
-	switch {
-	case parent != nil:
-		r.marks, r.applied, r.expiry = within(rng.Span, parent.marks), parent.applied, parent.expiry
-	case c.old != nil && leads && !c.Store.Durable():
+
+	slices.SortStableFunc(marks, func(a, b mark) int { return a.order.Compare(b.order) })
+	if r.marks = marks; parent != nil && parent.Span == rng.Span {
+		r.size = parent.size
+	}
+	if parent == nil && leads && !c.Store.Durable() {
 		// A cache's range starts again empty, whatever is left from an earlier stay.
 		c.batch.DeleteSpan([]byte(rng.Start), []byte(rng.End))
-	default:
-		r.expiry.note(1) // unknown, so it is due
 	}
 	switch {
-	case !rng.Holds(c.Self):
-		c.journal.disown(c.batch, r.marks)
-		return nil
 	case !leads:
 	case parent != nil && parent.primary != nil && parent.Term == rng.Term:
 		r.primary = c.inherit(rng, parent.primary)
-		if rng.Span != parent.Span && len(r.primary.pending) > 0 {
-			c.split = append(c.split, r) // its readers may be waiting on the other half's entries
+		if rng.Span != parent.Span {
+			r.primary.tenure, r.primary.traffic = nil, traffic{highest: parent.primary.traffic.highest}
+			if len(r.primary.pending) > 0 {
+				c.split = append(c.split, r) // its readers may be waiting on the other half's entries
+			}
 		}
 	default:
 		r.primary, c.promoted = c.inherit(rng, new(primary)), true
 	}
 	return r
+}
+
+func (c *change) locateOld(key string) int {
+	if c.old == nil {
+		return -1
+	}
+	return c.old.Locate([]byte(key))
+}
+
+// succeed ends what cannot pass from an old primary to the range that now covers a span.
+func (c *change) succeed(p *primary, span ring.Span, sameTerm, sameSpan bool) {
+	if sameTerm && sameSpan {
+		return
+	}
+	p.tenure.end()
+	p.dismiss("it is no longer the primary", func(e *pending) bool {
+		_, wholeRange := e.waiter.(outcomes) // a scan, say, which has seen more than its key's part
+		return wholeRange || !sameTerm && span.Contains([]byte(e.key))
+	})
+}
+
+// dropTables clears away what is left of tables that are gone.
+func (c *change) dropTables() {
+	if c.old != nil && !slices.ContainsFunc(c.old.Tables(), func(t ring.Table) bool {
+		_, ok := c.topo.TableByID(t.ID)
+		return !ok
+	}) {
+		return
+	}
+	for _, r := range c.olds {
+		if r != nil && c.topo.Locate([]byte(r.Start)) < 0 {
+			if c.journal.disown(c.batch, r.marks); r.primary != nil {
+				c.succeed(r.primary, r.Span, false, false)
+			}
+		}
+	}
+	end := ""
+	for i, rng := range c.topo.Ranges() {
+		if i > 0 && end != rng.Start { // between two rings
+			c.unwanted.add(ring.Span{Start: end, End: c.topo.TableAt(i).Span().Start})
+		}
+		if end = rng.End; c.replicas[i] != nil {
+			c.replicas[i].expiry.note(1) // on a shared ring, the sweep treats their rows as expired
+		}
+	}
+	c.unwanted.add(ring.Span{Start: end, End: lastKey})
 }
 
 // wants reports whether this node keeps a range's rows. One that is out of
@@ -163,8 +226,14 @@ func (s *Set) resume(r *replica, writable bool) {
 			f.stream.awaited.Store(true)
 		}
 	}
+	for _, id := range r.Learners {
+		if !writable {
+			s.peers[id].hurry()
+		}
+	}
 	s.commit(r)
 	s.takeOver(r)
+	s.announce(r)
 	if len(p.pending) > 0 || len(r.marks) > 0 {
 		s.watch(r)
 	}

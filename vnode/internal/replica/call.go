@@ -24,8 +24,11 @@ type call struct {
 
 	arrived  clock.Instant // some moment after it arrived; zero until needed
 	parkedAt int64         // tick
+	queuedAt int64         // tick
 	obstacle string        // why it is parked
 	owned    bool          // Key and Value no longer point into the connection's buffer
+	turn     bool          // its key's actor is running it
+	work     Work
 	results  [1]result
 	buffers
 }

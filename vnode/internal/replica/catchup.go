@@ -12,6 +12,7 @@ import (
 
 const (
 	maxLessonRanges = 1024
+	lessonSeconds   = 2                      // of copying at the throttle, so that progress is recorded as it is made
 	lessonPause     = 250 * time.Millisecond // after a failure
 )
 
@@ -36,18 +37,27 @@ type lesson struct {
 
 func (s *Set) teachLoop(ctx context.Context, p *peer) {
 	for p.teaching.wait(ctx) {
+		leisure, cancel := context.WithCancel(ctx)
+		p.leisure.Store(&cancel)
 		l := s.planLesson(p)
-		if len(l.spans) == 0 {
+		var err error
+		switch {
+		case l.urgent:
+			err = l.run(ctx)
+		case len(l.spans) > 0:
+			err = l.run(leisure)
+		}
+		hurried := leisure.Err() != nil && !l.urgent
+		if cancel(); len(l.spans) == 0 && err == nil {
 			continue
 		}
-		err := l.run(ctx)
 		l.each(func(r *replica, f *follower) {
 			if f.standing < claimed {
 				r.primary.followers = slices.DeleteFunc(r.primary.followers, func(f follower) bool { return f.lesson == l })
 				s.commit(r)
 			}
 		})
-		if err != nil && ctx.Err() == nil {
+		if err != nil && !hurried {
 			s.Logger.Debug("catch-up interrupted", "learner", p.id, "error", err)
 			sleep(ctx, lessonPause)
 		}
@@ -58,16 +68,17 @@ func (s *Set) teachLoop(ctx context.Context, p *peer) {
 // planLesson picks ranges that the peer has yet to learn: those that refuse writes, if any do.
 func (s *Set) planLesson(p *peer) *lesson {
 	l := &lesson{Set: s, learner: p, out: codec.NewWriter()}
+	var bytes int64
 	s.eachLed(func(r *replica) {
 		if !l.needs(r) {
 			return
 		}
 		urgent := !r.primary.writable
 		if urgent && !l.urgent {
-			l.spans, l.urgent = nil, true
+			l.spans, l.urgent, bytes = nil, true, 0
 		}
-		if urgent == l.urgent && len(l.spans) < maxLessonRanges {
-			l.spans = append(l.spans, r.Span)
+		if urgent == l.urgent && len(l.spans) < maxLessonRanges && bytes/lessonSeconds < s.topo.Settings().Throttle {
+			l.spans, bytes = append(l.spans, r.Span), bytes+r.size.bytes
 		}
 	})
 	return l
@@ -147,10 +158,9 @@ func (l *lesson) run(ctx context.Context) error {
 
 // attach starts to send the learner the ranges' writes.
 func (l *lesson) attach() {
-	l.spans = slices.DeleteFunc(l.spans, func(span ring.Span) (gone bool) {
-		gone = true
+	for _, span := range l.spans {
 		l.leading(span.Start, func(r *replica) {
-			if gone = r.Span != span || !l.needs(r); gone {
+			if r.Span != span || !l.needs(r) {
 				return
 			}
 			e := entry{kind: reset, key: []byte(r.Start)}
@@ -158,8 +168,7 @@ func (l *lesson) attach() {
 			r.primary.followers = append(r.primary.followers, f)
 			l.send(r, &e)
 		})
-		return gone
-	})
+	}
 }
 
 // Claims returns the claims that the steward has yet to act on. The primary

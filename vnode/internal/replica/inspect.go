@@ -22,7 +22,7 @@ func (s *Set) Inspect() (protocol.Holdings, error) {
 	out := codec.NewWriter()
 	err := s.Store.Scan(nil, nil, func(key []byte, row store.Row) bool {
 		i := t.Locate(key)
-		if i < 0 || !t.Range(i).Holds(s.Self) {
+		if _, live := t.TableOf(key); i < 0 || !live || !t.Range(i).Holds(s.Self) {
 			h.Stray++
 			return true
 		}

@@ -100,8 +100,10 @@ func (j *journal) apply(b store.Batch, r *replica, e *entry, markKey string) {
 	case put:
 		b.Put(e.key, e.row)
 		r.expiry.note(e.row.Expires)
+		r.size.note(len(e.key) + len(e.row.Value))
 	case remove:
 		b.Delete(e.key)
+		r.size.note(len(e.key))
 	}
 	for i := range e.results {
 		j.remember(b, e.results[i], e.key)

@@ -159,10 +159,10 @@ func (s *Set) commit(r *replica) {
 	}
 }
 
-// dismiss tells those who wait within a span that they will get no answer here.
-func (p *primary) dismiss(span ring.Span, why string) {
+// dismiss tells some of those who wait that they will get no answer here.
+func (p *primary) dismiss(why string, pick func(*pending) bool) {
 	for i := range p.pending {
-		if e := &p.pending[i]; e.waiter != nil && span.Contains([]byte(e.key)) {
+		if e := &p.pending[i]; e.waiter != nil && pick(e) {
 			e.waiter.finish(why, false)
 			e.waiter = nil
 		}

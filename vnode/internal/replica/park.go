@@ -34,6 +34,7 @@ func (s *Set) park(c *call, obstacle string, seen uint64) {
 		return
 	}
 	c.own()
+	c.turn = false
 	s.parked.calls.add(c)
 	if s.parked.events.Load() != seen {
 		s.parked.news.send()

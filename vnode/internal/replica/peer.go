@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
@@ -76,6 +77,14 @@ type peer struct {
 	fencing  signal
 	teaching signal
 	cancel   context.CancelFunc
+	leisure  atomic.Pointer[context.CancelFunc] // ends its latest lesson that could wait
+}
+
+// hurry makes way for a lesson in ranges that are refusing writes.
+func (p *peer) hurry() {
+	if cancel := p.leisure.Load(); cancel != nil {
+		(*cancel)()
+	}
 }
 
 // peer needs s.mu held for writing.

@@ -8,6 +8,9 @@ import (
 // A topology waits for at most this many rows to be deleted.
 const purgeRows = 8192
 
+// lastKey sorts after the rows of every ring.
+const lastKey = "\xff\xff\xff"
+
 // purgeLoop deletes the rows of ranges that have moved away. If one comes
 // back first, its catch-up deletes whatever is left over.
 func (s *Set) purgeLoop() {
@@ -24,10 +27,16 @@ func (s *Set) purgeLoop() {
 func (s *Set) purge(span ring.Span) (next string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	rng := s.topo.Range(s.topo.Locate([]byte(span.Start)))
-	next, rows := min(span.End, rng.End), 0
-	if s.wants(rng) {
-		return next
+	next, rows := span.End, 0
+	if i := s.topo.Locate([]byte(span.Start)); i >= 0 {
+		if next = min(span.End, s.topo.Range(i).End); s.wants(s.topo.Range(i)) {
+			return next
+		}
+	}
+	for _, t := range s.topo.Tables() { // a gap ends where a ring has been made since
+		if start := t.Span().Start; start > span.Start {
+			next = min(next, start)
+		}
 	}
 	err := s.Store.Scan([]byte(span.Start), []byte(next), func(key []byte, _ store.Row) bool {
 		if rows++; rows == purgeRows {

@@ -14,7 +14,8 @@ type replica struct {
 	// The journal's lock guards these.
 	marks   []mark       // oldest first
 	applied ring.Version // of the latest entry
-	expiry  expiry       // at a primary, mu guards it too
+	expiry  expiry       // at a primary, mu guards this and size too
+	size    size
 
 	mu sync.Mutex // guards what primary points to, and orders a primary's use of the store
 }
@@ -31,7 +32,9 @@ const (
 type primary struct {
 	phase     phase
 	followers []follower
-	writable  bool   // enough copies are in sync
+	writable  bool    // enough copies are in sync
+	tenure    *tenure // nil until somebody needs it
+	traffic   traffic
 	suspects  []mark // gathered while fencing
 
 	pending    []pending // ordered and not yet committed, oldest first

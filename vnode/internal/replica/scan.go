@@ -24,7 +24,7 @@ func (s *Set) handleScan(ctx context.Context, req protocol.ScanRequest) (page pr
 	}
 	var arrived clock.Instant
 	committed := make(outcomes, len(req.Spans))
-	size, waits := 0, 0
+	size, waits, now := 0, 0, s.Clock.Now()
 	for _, span := range req.Spans {
 		s.leading(span.Start, func(r *replica) {
 			p := r.primary
@@ -37,7 +37,7 @@ func (s *Set) handleScan(ctx context.Context, req protocol.ScanRequest) (page pr
 				if key, ok := table.PartitionKey(rowKey); ok {
 					page.Rows = append(page.Rows, protocol.Row{
 						Key: bytes.Clone(key), Value: append([]byte{}, row.Value...),
-						Term: row.Version.Term, Seq: row.Version.Seq, Document: row.Document,
+						Term: row.Version.Term, Seq: row.Version.Seq, TTL: remaining(row, now), Document: row.Document,
 					})
 					size += scanRowCost + len(key) + len(row.Value)
 				}

@@ -34,7 +34,7 @@ type Node interface {
 	Behind(epoch uint64)
 	// Await returns once the Set has applied an epoch that another node has.
 	Await(ctx context.Context, epoch uint64, from ring.NodeID) error
-	// Alert says that Stalled or Claims has news for the steward.
+	// Alert says that Stalled, Claims or Pulse has news for the steward.
 	Alert()
 	// Fail stops the node, whose store has failed.
 	Fail(error)
@@ -48,6 +48,12 @@ type Config struct {
 	Store  store.Store
 	Clock  *clock.Clock
 	Logger *slog.Logger
+
+	Name     string
+	Handlers map[string]Handler
+	// Own, if set, runs in a goroutine of its own for each range that the node
+	// begins to serve. The context ends when the range is lost, split or merged.
+	Own func(ctx context.Context, table ring.Table, span ring.Span, token uint64)
 }
 
 // Set is all of a node's replicas.
@@ -68,6 +74,9 @@ type Set struct {
 	parked   parked
 	queue    chan *call // to the workers; nil in memory
 	calls    sync.Pool
+	actors   actors
+	hot      sketch
+	pulse    atomic.Pointer[Pulse]
 	busy     list[*replica] // primaries with something for tick to look at
 	unwanted list[ring.Span]
 	claims   list[Claim]
@@ -94,11 +103,13 @@ func Open(cfg Config) (*Set, error) {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.grants.init(cfg)
 	s.parked.news = newSignal()
+	s.actors.init()
+	s.pulse.Store(new(Pulse))
 	if cfg.Store.Durable() {
 		s.disk = s.newStream(s.ctx, cfg.Self, func(context.Context, []item) error { return s.check(cfg.Store.Sync()) })
 		s.startWorkers()
 	}
-	for _, loop := range []func(){s.retryLoop, s.tickLoop, s.expiryLoop, s.purgeLoop} {
+	for _, loop := range []func(){s.retryLoop, s.tickLoop, s.sweepLoop, s.pulseLoop, s.purgeLoop} {
 		s.running.Go(loop)
 	}
 	return s, nil

@@ -128,5 +128,6 @@ func (s *Set) serve(r *replica) {
 	for _, id := range r.Learners {
 		s.peers[id].teaching.send()
 	}
+	s.announce(r)
 	s.parked.wake()
 }

@@ -108,7 +108,7 @@ func TestSplitAmidATakeoverKeepsTheGatheredMarks(t *testing.T) {
 	})
 }
 
-func TestSplitKeepsWritesAndReadersWaiting(t *testing.T) {
+func TestSplitKeepsWritesWaitingAndFailsAPage(t *testing.T) {
 	simulate(t, func(r *rig) {
 		whole := r.rangeOf("k")
 		key := r.keysIn(whole, 16)[15]
@@ -123,8 +123,8 @@ func TestSplitKeepsWritesAndReadersWaiting(t *testing.T) {
 		write.waits()
 		r.net.HealAll()
 		write.is(protocol.OK)
-		if p := <-scan; p.err != nil || len(p.Rows) != 1 {
-			r.Errorf("the scan gave %d rows, %v", len(p.Rows), p.err)
+		if p := <-scan; p.err == nil { // the halves may part ways, so no one of them can vouch for the page
+			r.Errorf("the scan gave %d rows across a split", len(p.Rows))
 		}
 	})
 }

@@ -27,6 +27,7 @@ func (s *Set) tickLoop() {
 	for sleep(s.ctx, tick) {
 		now := s.ticks.Add(1)
 		s.parked.wake()
+		s.actors.turnAway(now)
 		s.mu.RLock()
 		for _, r := range s.busy.take() {
 			r.mu.Lock()
@@ -49,7 +50,7 @@ func (s *Set) tend(r *replica, now int64) {
 	case len(p.pending) > 0:
 		if now-p.pending[0].tick >= overdueTicks {
 			p.stalled = true
-			p.dismiss(r.Span, overdue)
+			p.dismiss(overdue, func(*pending) bool { return true })
 		}
 		s.watch(r)
 	case len(r.marks) == 0 || p.phase != serving:

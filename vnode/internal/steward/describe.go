@@ -1,7 +1,10 @@
 package steward
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/onehop-go/onehop/membership/ledger"
 	"github.com/onehop-go/onehop/ring"
@@ -10,8 +13,8 @@ import (
 
 // Describe returns the status that a topology shows. Members that are silent
 // count as down, and waiting holds any other reasons why it is not settled.
-func Describe(t *ring.Topology, silent map[ring.NodeID]bool, waiting []string) protocol.ClusterStatus {
-	s := protocol.ClusterStatus{Cluster: t.Cluster().String(), Epoch: t.Epoch()}
+func (s *Steward) Describe(t *ring.Topology, silent map[ring.NodeID]bool, waiting []string, now time.Duration) protocol.ClusterStatus {
+	out := protocol.ClusterStatus{Cluster: t.Cluster().String(), Epoch: t.Epoch(), Plan: s.plan(t, now)}
 	shares, down := t.Shares(), map[ring.NodeID]bool{}
 	for _, m := range t.Members() {
 		state := m.Phase.String()
@@ -23,21 +26,23 @@ func Describe(t *ring.Topology, silent map[ring.NodeID]bool, waiting []string) p
 		if state != "up" {
 			waiting = append(waiting, fmt.Sprintf("%s is %s", m.Name, state))
 		}
-		s.Nodes = append(s.Nodes, protocol.NodeStatus{
+		out.Nodes = append(out.Nodes, protocol.NodeStatus{
 			Name: m.Name, Addr: m.Addr, Zone: m.Zone, State: state,
 			Tokens: shares[m.ID].Tokens, Share: shares[m.ID].Primary, Voter: m.Voter,
 		})
 	}
-	stranded, short := 0, 0
+	stranded, held, short := 0, 0, 0
 	for _, r := range t.Ranges() {
 		switch {
 		case Lost(r, down):
 			stranded++
 		case r.Settled():
+		case len(r.Learners) == 0 && Held(t.Settings(), r):
+			held++
 		case len(r.Learners) == 0 && len(r.InSync) < len(r.Home):
 			short++
 		default:
-			s.Moving++
+			out.Moving++
 		}
 	}
 	note := func(n int, what string) {
@@ -47,21 +52,65 @@ func Describe(t *ring.Topology, silent map[ring.NodeID]bool, waiting []string) p
 	}
 	note(stranded, "have no in-sync copy on a node that is up: restart one, or run `demo-node recover`")
 	note(short, fmt.Sprintf("lack a copy until its node returns, or has been down for %v", t.Settings().Grace))
-	note(s.Moving, "are moving")
+	if t.Settings().Paused {
+		note(held, "wait for `demo-node rebalance resume`")
+	} else {
+		note(held, "wait for approval: see `demo-node rebalance`")
+	}
+	note(out.Moving, "are moving")
 	if !ledger.VotersComplete(t) {
 		waiting = append(waiting, "the voters are changing")
 	}
 	if Braked(t.Members()) {
-		s.Notes = append(s.Notes, "many nodes are down at once, so their copies are not being rebuilt; restart them, or give each up with `demo-node leave NAME`")
+		out.Notes = append(out.Notes, "many nodes are down at once, so their copies are not being rebuilt; restart them, or give each up with `demo-node leave NAME`")
 	}
+	s.describeTables(t, &out)
+	s.describeKeys(t, &out)
+	out.Waiting, out.Settled = waiting, len(waiting) == 0
+	return out
+}
+
+func (s *Steward) describeTables(t *ring.Topology, out *protocol.ClusterStatus) {
 	for _, table := range t.Tables() {
-		s.Tables = append(s.Tables, protocol.TableStatus{Name: table.Name, Strategy: table.Strategy.String(), Ranges: t.Len(), Replicas: table.Replicas})
+		from, to := t.RangesOf(table)
+		status := protocol.TableStatus{Name: table.Name, Strategy: table.Strategy.String(), Ranges: to - from, Replicas: table.Replicas}
+		if first := t.TableAt(from); first.ID != table.ID {
+			status.Like = first.Name
+		}
+		for i := from; i < to; i++ {
+			status.Bytes += s.loadOf(t.Range(i).Span).Bytes
+		}
+		out.Tables = append(out.Tables, status)
 		if n := len(t.Members()); n < table.Replicas {
-			s.Notes = append(s.Notes, fmt.Sprintf("table %s has %d of its %d copies, since there are no more nodes", table.Name, n, table.Replicas))
+			out.Notes = append(out.Notes, fmt.Sprintf("table %s has %d of its %d copies, since there are no more nodes", table.Name, n, table.Replicas))
 		}
 	}
-	s.Waiting, s.Settled = waiting, len(waiting) == 0
-	return s
+}
+
+// describeKeys names the keys that no placement can spread.
+func (s *Steward) describeKeys(t *ring.Topology, out *protocol.ClusterStatus) {
+	const maxHotKeys = 10
+	for _, m := range t.Members() {
+		pulse := s.pulses[m.ID]
+		if pulse == nil {
+			continue
+		}
+		for _, key := range pulse.HotKeys {
+			key.Node = m.Name
+			out.HotKeys = append(out.HotKeys, key)
+		}
+		for _, giant := range pulse.Giants {
+			out.Notes = append(out.Notes, fmt.Sprintf("partition key %.80q of table %s is larger than the split size, and one key cannot be split; spread its data over several keys", giant.Key, giant.Table))
+		}
+		for _, table := range pulse.Rising {
+			note := fmt.Sprintf("the keys of table %s only rise, as dates do, so one range takes all its writes; begin each key with something that varies, such as its source, or use a hashed strategy", table)
+			if !slices.Contains(out.Notes, note) {
+				out.Notes = append(out.Notes, note)
+			}
+		}
+	}
+	slices.SortStableFunc(out.HotKeys, func(a, b protocol.HotKey) int { return cmp.Compare(b.Requests, a.Requests) })
+	out.HotKeys = out.HotKeys[:min(len(out.HotKeys), maxHotKeys)]
 }
 
 // Lost reports whether all of a range's in-sync copies are on nodes that are down.

@@ -54,7 +54,7 @@ func (st *step) grant(r *Report) (refusal string) {
 func (st *step) rest(m ring.Member, known bool) (refusal string) {
 	switch {
 	case !known || m.Down:
-	case st.count(up)-1 < st.Floor(0):
+	case st.count(up)-1 < Floor(st.topo):
 		return "too few nodes are up to take over"
 	default:
 		m.Down = true
@@ -69,6 +69,9 @@ func (st *step) admit(r *Report) (refusal string) {
 	m := ring.Member{Node: r.From.Node, ID: r.From.ID, Boot: r.From.Boot, Volatile: r.From.Volatile}
 	if err := m.Validate(); err != nil || m.ID == 0 {
 		return fmt.Sprintf("not a valid member: %v", err)
+	}
+	if _, err := trial(st.topo, func(d *ring.Draft) { d.SetMember(m) }); err != nil {
+		return err.Error() // the cluster is full, say
 	}
 	predecessors := namesakes(st.Members(), m)
 	for _, old := range predecessors {
@@ -122,6 +125,11 @@ func (st *step) dismiss(m ring.Member, why string) {
 }
 
 func (st *step) obey(r *Report) (refusal string) {
+	if r.Order != nil {
+		if err := st.command(r.Order); err != nil {
+			return err.Error()
+		}
+	}
 	for _, id := range r.Evict {
 		m, ok := st.Member(id)
 		if !ok || !r.silent(m) {
@@ -147,18 +155,17 @@ func (st *step) obey(r *Report) (refusal string) {
 
 // irreplaceable reports whether some range has no in-sync copy that is up, and waits for m.
 func (st *step) irreplaceable(m ring.Member) bool {
-	if st.isCache(m) {
-		return false
-	}
 	for i := range st.Len() {
-		if r := st.Range(i); slices.Contains(r.InSync, m.ID) && len(st.live(r.InSync)) == 0 {
+		if r := st.Range(i); slices.Contains(r.InSync, m.ID) && len(st.live(r.InSync)) == 0 && !st.isCache(i, m) {
 			return true
 		}
 	}
 	return false
 }
 
-func (st *step) isCache(m ring.Member) bool { return m.Volatile && st.topo.Settings().Replicas == 1 }
+func (st *step) isCache(i int, last ring.Member) bool {
+	return last.Volatile && st.TableAt(i).Replicas == 1
+}
 
 // Abandon gives members up. A range with no other in-sync copy starts again
 // from what a learner, or its new primary, happens to have.
@@ -180,4 +187,11 @@ func Abandon(d *ring.Draft, lost []ring.NodeID) {
 		}
 		d.SetReplicas(i, inSync, without(r.Learners, slices.Concat(lost, inSync)...))
 	}
+}
+
+// trial returns what an edit would make of t.
+func trial(t *ring.Topology, edit func(*ring.Draft)) (*ring.Topology, error) {
+	d := t.Edit()
+	edit(d)
+	return d.Done()
 }

@@ -15,10 +15,20 @@ func (st *step) reconcile() {
 			learning[id] = true
 		}
 	}
-	named := map[ring.NodeID]bool{}
+	if len(learning) == 0 {
+		st.copied, st.movingSince = 0, 0
+	} else if st.movingSince == 0 {
+		st.movingSince = st.now
+	}
+	named, lacking := map[ring.NodeID]bool{}, map[ring.NodeID]bool{}
 	for i := range st.Len() {
 		st.handOver(i, learning)
 		r := st.Range(i)
+		for _, id := range r.Home {
+			if !slices.Contains(r.InSync, id) && len(st.live(r.InSync)) > 0 {
+				lacking[id] = true
+			}
+		}
 		for _, ids := range [][]ring.NodeID{r.InSync, r.Learners, r.Home} {
 			for _, id := range ids {
 				named[id] = true
@@ -27,7 +37,7 @@ func (st *step) reconcile() {
 	}
 	for _, m := range st.Members() {
 		switch {
-		case m.Phase == ring.Joining && !m.Down && !learning[m.ID]:
+		case m.Phase == ring.Joining && !m.Down && !lacking[m.ID]:
 			m.Phase = ring.Active
 			st.SetMember(m)
 			st.because(m, "has all its copies")
@@ -37,6 +47,9 @@ func (st *step) reconcile() {
 		}
 	}
 }
+
+// Held reports whether a range may not move towards its home, for now.
+func Held(s ring.Settings, r ring.Range) bool { return s.Paused || s.Manual && r.Planned > s.Approved }
 
 // live returns the members among ids that are up.
 func (st *step) live(ids []ring.NodeID) []ring.NodeID {
@@ -59,7 +72,7 @@ func (st *step) staff(i int) {
 	}
 	if len(inSync) == 0 {
 		heirs := slices.Concat(st.live(r.Learners), home, st.spares(i))
-		if last, _ := st.Member(r.Primary()); !st.isCache(last) || len(heirs) == 0 {
+		if last, _ := st.Member(r.Primary()); !st.isCache(i, last) || len(heirs) == 0 {
 			st.SetReplicas(i, r.InSync, nil) // unavailable rather than silently empty
 			return
 		}
@@ -68,10 +81,13 @@ func (st *step) staff(i int) {
 	if inSync[0] != r.Primary() {
 		inSync = promote(inSync, home)
 	}
-	learners := without(home, inSync...)
+	var learners []ring.NodeID
+	if !Held(st.Settings(), r) {
+		learners = without(home, inSync...)
+	}
 	if short := st.Floor(i) - len(inSync) - len(learners); short > 0 {
 		// Writes have stopped, so this cannot wait for the grace period.
-		for _, id := range slices.Concat(st.live(r.Learners), st.spares(i)) {
+		for _, id := range slices.Concat(st.live(r.Learners), home, st.spares(i)) {
 			if short > 0 && !slices.Contains(inSync, id) && !slices.Contains(learners, id) {
 				learners, short = append(learners, id), short-1
 			}
@@ -109,7 +125,7 @@ func promote(inSync, candidates []ring.NodeID) []ring.NodeID {
 // unable to reach a peer, and clients then see one change, not many.
 func (st *step) handOver(i int, learning map[ring.NodeID]bool) {
 	r := st.Range(i)
-	if r.Settled() || len(r.Learners) > 0 || len(st.live(r.InSync)) == 0 {
+	if r.Settled() || len(r.Learners) > 0 || len(st.live(r.InSync)) == 0 || Held(st.Settings(), r) {
 		return
 	}
 	heirs := r.Home[:1]

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/vnode/internal/replica"
 )
 
@@ -30,8 +31,10 @@ type Report struct {
 	Suspects []ring.NodeID // may be dead
 	Stalled  []ring.NodeID // are holding up its ranges
 	Claims   []replica.Claim
+	Pulse    *replica.Pulse // set if it has changed
 
-	// An operator's orders. They touch only members that do not answer.
+	// An operator's orders. The last two touch only members that do not answer.
+	Order   *protocol.Order
 	Evict   []ring.NodeID // rebuild their copies now
 	Abandon []ring.NodeID // the same, giving up what only they had
 
@@ -42,7 +45,10 @@ type Report struct {
 
 // Doubts returns the nodes to probe before the report is weighed.
 func (r *Report) Doubts(t *ring.Topology) []ring.NodeID {
-	ids := slices.Concat(r.Suspects, r.Stalled, r.Evict, r.Abandon)
+	ids := slices.DeleteFunc(slices.Concat(r.Suspects, r.Stalled, r.Evict, r.Abandon), func(id ring.NodeID) bool {
+		_, known := t.Member(id)
+		return !known
+	})
 	if len(r.Stalled) > 0 || r.Wish != Rest && !Granted(t, r.From, r.Wish) {
 		ids = append(ids, r.From.ID)
 	}
@@ -94,11 +100,15 @@ type Steward struct {
 	reconciled  uint64 // the epoch that needs no more work
 	records     map[ring.NodeID]*record
 	accusations map[accusation]period
+	meter
 }
 
 // New returns the steward for one spell of leadership.
 func New(self ring.NodeID) *Steward {
-	return &Steward{self: self, records: map[ring.NodeID]*record{}, accusations: map[accusation]period{}}
+	return &Steward{
+		self: self, records: map[ring.NodeID]*record{}, accusations: map[accusation]period{},
+		meter: meter{loads: map[ring.Span]load{}, pulses: map[ring.NodeID]*replica.Pulse{}},
+	}
 }
 
 // Decision is the outcome of a step.
@@ -122,13 +132,16 @@ func (s *Steward) Step(t *ring.Topology, reports []Report, now time.Duration) (d
 	st := &step{Steward: s, Draft: t.Edit(), topo: t, now: now}
 	for i := range reports {
 		st.record(&reports[i]) // first, while the draft's ranges are still t's
+		st.measure(&reports[i])
 	}
+	st.SetLoads(st.loadOf)
 	for i := range reports {
 		st.hear(&reports[i])
 		d.Refusals = append(d.Refusals, st.grant(&reports[i]))
 	}
 	st.judge()
 	st.evictOverdue()
+	st.shape()
 	if st.Changed() || s.reconciled != t.Epoch() {
 		st.reconcile()
 	}
@@ -155,6 +168,7 @@ func (st *step) record(r *Report) {
 		}
 		if rng := st.Range(i); slices.Contains(rng.Learners, c.Learner) {
 			st.SetReplicas(i, append(slices.Clone(rng.InSync), c.Learner), without(rng.Learners, c.Learner))
+			st.copied += st.loadOf(rng.Span).Bytes
 		}
 	}
 }
@@ -174,3 +188,12 @@ func (st *step) count(is func(ring.Member) bool) (n int) {
 
 func up(m ring.Member) bool      { return !m.Down }
 func staying(m ring.Member) bool { return !m.Down && m.Phase != ring.Leaving }
+
+// Floor returns how many members must be up for every table to take writes.
+func Floor(t *ring.Topology) (floor int) {
+	for _, table := range t.Tables() {
+		first, _ := t.RangesOf(table)
+		floor = max(floor, t.Floor(first))
+	}
+	return floor
+}

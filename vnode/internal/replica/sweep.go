@@ -8,10 +8,11 @@ import (
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 
-// A read never returns an expired row. The sweep only frees the room of rows
-// that nobody reads, so it is slow and steady.
+// The sweep reads through ranges, slowly and steadily, to measure them and to
+// free the room of expired rows that nobody reads. A read never returns one.
 const (
-	sweepInterval = 5 * time.Second
+	sweepInterval = time.Second
+	expiryRounds  = 5                    // intervals between looks for expired rows
 	sweepPause    = 4 * time.Millisecond // after each pageRows rows
 )
 
@@ -29,14 +30,17 @@ func (e *expiry) note(expires int64) {
 	}
 }
 
-func (s *Set) expiryLoop() {
-	for sleep(s.ctx, sweepInterval) {
-		s.forgetResults()
+func (s *Set) sweepLoop() {
+	for round := 1; sleep(s.ctx, sweepInterval); round++ {
+		var expired int64 // rows that expire by then
+		if round%expiryRounds == 0 {
+			expired = s.Clock.Now()
+			s.forgetResults()
+		}
 		var due []*replica
-		now := s.Clock.Now()
 		s.eachLed(func(r *replica) {
-			if r.expiry.due != 0 && r.expiry.due <= now {
-				due, r.expiry.fresh = append(due, r), 0
+			if r.expiry.due != 0 && r.expiry.due <= expired || r.size.stale(s.tableOf(r).SplitSize) {
+				due = append(due, r)
 			}
 		})
 		rows := 0
@@ -46,17 +50,25 @@ func (s *Set) expiryLoop() {
 	}
 }
 
+// tableOf returns the first table on a range's ring. The caller holds s.mu.
+func (s *Set) tableOf(r *replica) ring.Table { return s.topo.TableAt(s.topo.Locate([]byte(r.Start))) }
+
 // sweep gives up if the range changes, and the next sweep starts over.
 func (s *Set) sweep(r *replica, rows *int) {
+	var tape tape
 	for span := r.Span; span.Start < span.End; {
-		committed := make(outcomes, 1)
-		waits, from := 0, span.Start
+		var committed outcomes
+		from := span.Start
 		span.Start = span.End
 		s.leading(from, func(now *replica) {
 			if now != r || r.primary.phase != serving || r.primary.stalled {
 				return
 			}
-			next, ok := s.liveRows(r, ring.Span{Start: from, End: span.End}, func(_ []byte, row store.Row) bool {
+			if from == r.Start {
+				r.expiry.fresh, tape = 0, r.size.begin(s.tableOf(r))
+			}
+			next, ok := s.liveRows(r, ring.Span{Start: from, End: span.End}, func(key []byte, row store.Row) bool {
+				tape.add(key, len(row.Value))
 				r.expiry.note(row.Expires)
 				*rows++
 				return true
@@ -66,13 +78,14 @@ func (s *Set) sweep(r *replica, rows *int) {
 			}
 			if span.Start = next; next == span.End {
 				r.expiry.due = r.expiry.fresh
+				r.size.end(&tape, r.Start)
 			}
 			if p := r.primary; p.lastDelete > p.committed && len(p.pending) > 0 {
+				committed = make(outcomes, 1)
 				s.await(r, []byte(from), committed)
-				waits++
 			}
 		})
-		if committed.wait(s.ctx.Done(), waits) != "" {
+		if committed.wait(s.ctx.Done(), cap(committed)) != "" {
 			return
 		}
 		for ; *rows >= pageRows; *rows -= pageRows {
@@ -82,13 +95,13 @@ func (s *Set) sweep(r *replica, rows *int) {
 }
 
 // liveRows visits a page of a span's rows, and orders deletes for those that
-// have expired. It returns where it stopped, and whether the store is sound.
+// have expired, or whose table is dropped. It returns where it stopped, and whether the store is sound.
 func (s *Set) liveRows(r *replica, span ring.Span, visit func([]byte, store.Row) bool) (next string, ok bool) {
 	var expired [][]byte
 	next, now, rows := span.End, s.Clock.Now(), 0
 	err := s.Store.Scan([]byte(span.Start), []byte(span.End), func(key []byte, row store.Row) bool {
 		more := true
-		if row.Expires != 0 && row.Expires <= now {
+		if _, live := s.topo.TableOf(key); !live || row.Expires != 0 && row.Expires <= now {
 			expired = append(expired, bytes.Clone(key))
 		} else {
 			more = visit(key, row)

@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"context"
+	"errors"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+// CreateTable adds a table. [Cluster.Status] lists them.
+func (c Cluster) CreateTable(ctx context.Context, spec ring.TableSpec) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	return c.order(ctx, protocol.Order{Create: &spec})
+}
+
+// DropTable removes a table and all its rows.
+func (c Cluster) DropTable(ctx context.Context, name string) error {
+	return c.order(ctx, protocol.Order{Drop: name})
+}
+
+// SetReplicas changes how many copies a table has, and with it the other
+// tables on its ring. Copies are added one at a time, so that writes never
+// wait for them, and it returns once the last is under way.
+func (c Cluster) SetReplicas(ctx context.Context, table string, n int) error {
+	return c.order(ctx, protocol.Order{Replicas: &protocol.ReplicaCount{Table: table, Count: n}})
+}
+
+// Split makes a range of a range or dynamic table begin at key. Only Merge undoes that.
+func (c Cluster) Split(ctx context.Context, table, key string) error {
+	return c.order(ctx, protocol.Order{Split: &protocol.Boundary{Table: table, Key: key}})
+}
+
+// Merge joins the range that holds key to the one before it, after moving it
+// to the same nodes if need be.
+func (c Cluster) Merge(ctx context.Context, table, key string) error {
+	return c.order(ctx, protocol.Order{Merge: &protocol.Boundary{Table: table, Key: key}})
+}
+
+// SetManual chooses whether planned moves wait for [Cluster.Approve]. Failover,
+// and the repair of ranges that cannot take writes, never do.
+func (c Cluster) SetManual(ctx context.Context, manual bool) error {
+	return c.order(ctx, protocol.Order{Manual: &manual})
+}
+
+// Approve lets the plan in a [Status] with that epoch go ahead, and nothing planned since.
+func (c Cluster) Approve(ctx context.Context, epoch uint64) error {
+	return c.order(ctx, protocol.Order{Approve: &epoch})
+}
+
+// SetPaused stops or resumes all copying, but for the repair of ranges that cannot take writes.
+func (c Cluster) SetPaused(ctx context.Context, paused bool) error {
+	return c.order(ctx, protocol.Order{Paused: &paused})
+}
+
+// SetThrottle limits the bytes a second that each node sends in copies.
+func (c Cluster) SetThrottle(ctx context.Context, bytesPerSecond int64) error {
+	return c.order(ctx, protocol.Order{Throttle: &bytesPerSecond})
+}
+
+// order repeats an order for as long as the cluster says that it is working on it.
+func (c Cluster) order(ctx context.Context, o protocol.Order) error {
+	return poll(ctx, func() (bool, error) {
+		_, err := ask(ctx, c, protocol.Command, o)
+		return !errors.Is(err, protocol.ErrPending), err
+	})
+}

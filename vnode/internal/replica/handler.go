@@ -1,0 +1,121 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/vnode/internal/store"
+)
+
+// A call to a handler passes through the range's lock twice, with its key's
+// actor (actor.go) keeping other writes out between: once to read the row, and
+// once to order what the handler made of it. The handler itself runs under no
+// lock, so a failover never waits for it.
+
+// Handler is application code.
+type Handler func(ctx context.Context, w *Work, arg []byte) ([]byte, error)
+
+// Work is a handler's view of its row, and what it makes of it.
+type Work struct {
+	Table, Key string
+	Value      []byte
+	Found      bool
+	Document   bool
+	Changed    bool
+	TTL        int64 // as in a request
+
+	tenure  *tenure
+	read    ring.Version // set if the row may expire under the handler
+	ran     bool
+	reply   []byte
+	failure error
+}
+
+const (
+	readyToRun = "its handler has yet to run" // never leaves the actor
+	disturbed  = "the range or the row changed hands while the handler ran"
+)
+
+// stepHandler is both passes.
+func (s *Set) stepHandler(r *replica, c *call) string {
+	w := &c.work
+	if !w.ran {
+		if !s.leased(r.primary, &c.arrived) { // a deposed primary should not run application code
+			return noLease
+		}
+		seen, obstacle := s.observe(r, c)
+		if obstacle != "" {
+			return obstacle
+		}
+		table, _ := s.topo.TableByID(c.Table)
+		*w = Work{Table: table.Name, Key: c.Key, Value: seen.Value, Found: seen.found, Document: seen.Document, tenure: s.tenure(r)}
+		if seen.Expires != 0 {
+			w.read = seen.Version
+		}
+		return readyToRun
+	}
+
+	if w.tenure != r.primary.tenure || w.tenure.ctx.Err() != nil {
+		return disturbed
+	}
+	if w.read != (ring.Version{}) {
+		if row, _, err := s.Store.Get(c.rowKey, nil); s.check(err) != nil || row.Version != w.read {
+			return disturbed
+		}
+	}
+	e := entry{key: c.rowKey}
+	switch c.reply.Value = w.reply; {
+	case w.failure != nil:
+		text := w.failure.Error()
+		c.reply.Status, c.reply.Value = protocol.Failed, []byte(text[:min(len(text), maxErrorText)])
+	case w.Changed && w.Found:
+		e.action, e.row = put, store.Row{Value: w.Value, Expires: s.expires(w.TTL), Document: w.Document}
+	case w.Changed:
+		e.action = remove
+	}
+	s.record(r, c, &e)
+	return ""
+}
+
+const maxErrorText = 64 << 10
+
+// takeTurn runs a call at its key's actor.
+func (s *Set) takeTurn(c *call) {
+	c.turn, c.work = true, Work{}
+	seen := s.parked.events.Load()
+	obstacle := s.try(c)
+	if obstacle == readyToRun {
+		s.runHandler(c)
+		if obstacle = s.try(c); obstacle != "" {
+			c.refuse(protocol.Busy, obstacle) // nothing was written, and the client tries again
+		}
+	} else if obstacle != "" {
+		s.park(c, obstacle, seen)
+	}
+}
+
+func (s *Set) runHandler(c *call) {
+	w := &c.work
+	defer func() {
+		if p := recover(); p != nil {
+			w.failure = fmt.Errorf("panic: %v", p)
+			s.Logger.Error("a handler panicked", "handler", c.Handler, "panic", p, "stack", string(debug.Stack()))
+		}
+	}()
+	// The application may keep what it is given, so none of it is reused.
+	c.input, c.value, w.ran = nil, nil, true
+	w.reply, w.failure = s.Handlers[c.Handler](w.tenure.ctx, w, c.Value)
+	if w.failure != nil {
+		return
+	}
+	written := protocol.Request{Value: w.Value, TTL: w.TTL}
+	if w.Changed && w.Document {
+		written.Flags = protocol.Document
+	}
+	if w.failure = written.Check(); len(w.reply) > protocol.MaxValue {
+		w.failure = fmt.Errorf("the reply has %d bytes, and the limit is 16 MiB", len(w.reply))
+	}
+}

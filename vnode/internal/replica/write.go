@@ -1,0 +1,121 @@
+package replica
+
+import (
+	"strconv"
+
+	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/vnode/internal/store"
+)
+
+func (s *Set) write(r *replica, c *call) string {
+	switch p := r.primary; {
+	case !p.writable:
+		return belowFloor
+	case p.stalled:
+		return overdue
+	}
+	now := s.Clock.Now()
+	c.reply.Time = now
+	switch res := s.journal.recall(c.ID); {
+	case res.state == done:
+		c.reply.Status, c.reply.Flags, c.reply.Value = res.status, res.flags, res.value
+		return s.answerOnceCommitted(r, c, true)
+	case res.state == retired || c.ID.Sent < now-resultLifetime || c.ID.Seq == 0:
+		c.refuse(protocol.Stale, "")
+		return ""
+	}
+
+	if len(s.Handlers) > 0 && !c.turn && s.queueForTurn(c) {
+		return ""
+	}
+	if _, ok := s.Handlers[c.Handler]; ok && c.Op == protocol.OpCall {
+		return s.stepHandler(r, c)
+	}
+
+	var seen observation
+	const conditions = protocol.IfAbsent | protocol.IfPresent | protocol.IfVersion | protocol.Existed
+	if c.Op > protocol.OpDelete || c.Flags&conditions != 0 {
+		var obstacle string
+		if seen, obstacle = s.observe(r, c); obstacle != "" {
+			return obstacle
+		}
+	}
+	e := s.decide(c, seen)
+	// A refusal is a read. But if another attempt of the same write may still
+	// arrive, the refusal is recorded, or that attempt could succeed after all.
+	if e.action == keep && c.Flags&protocol.Repeat == 0 {
+		if !s.leased(r.primary, &c.arrived) {
+			return noLease
+		}
+		return s.answerOnceCommitted(r, c, seen.dirty)
+	}
+	s.record(r, c, &e)
+	return ""
+}
+
+// record orders a write together with its reply, which is sent once it commits.
+func (s *Set) record(r *replica, c *call, e *entry) {
+	c.results[0] = result{c.ID, done, c.reply.Status, c.reply.Flags, c.reply.Value}
+	e.results = c.results[:]
+	if !s.order(r, e, c) {
+		c.finish(diskFailed, false)
+	}
+}
+
+// decide works out a write's entry and its reply.
+func (s *Set) decide(c *call, seen observation) entry {
+	e := entry{key: c.rowKey}
+	if seen.found {
+		c.reply.Flags = protocol.Existed
+	}
+	if seen.Expires != 0 {
+		c.reply.Flags |= protocol.Expiring
+	}
+	switch {
+	case c.Flags&protocol.IfAbsent != 0 && seen.found,
+		c.Flags&protocol.IfPresent != 0 && !seen.found,
+		c.Flags&protocol.IfVersion != 0 && (!seen.found || seen.Version != c.Version):
+		c.reply.Status = protocol.Conflict
+	case c.Op == protocol.OpDelete:
+		e.action = remove
+	case c.Op == protocol.OpPut:
+		e.action, e.row = put, store.Row{Value: c.Value, Expires: s.expires(c.TTL), Document: c.Flags&protocol.Document != 0}
+	case c.Op == protocol.OpExpire && !seen.found:
+		c.reply.Status = protocol.NotFound
+	case c.Op == protocol.OpExpire:
+		e.action, e.row = put, store.Row{Value: seen.Value, Expires: s.expires(c.TTL), Document: seen.Document}
+	case c.Op == protocol.OpCall:
+		c.reply.Status, c.reply.Value = protocol.NoHandler, []byte(s.Name)
+	default:
+		sum, problem := add(seen, c.Delta)
+		if problem != "" {
+			c.reply.Status, c.reply.Value = protocol.Invalid, []byte(problem)
+			break
+		}
+		c.value = strconv.AppendInt(c.value[:0], sum, 10)
+		c.reply.Value = c.value
+		e.action, e.row = put, store.Row{Value: c.value, Expires: seen.Expires}
+	}
+	return e
+}
+
+func (s *Set) expires(ttl int64) int64 {
+	if ttl == 0 {
+		return 0
+	}
+	return s.Clock.After(ttl)
+}
+
+func add(seen observation, delta int64) (sum int64, problem string) {
+	if !seen.found {
+		return delta, ""
+	}
+	n, err := strconv.ParseInt(view(seen.Value), 10, 64)
+	if err != nil || seen.Document {
+		return 0, "the row does not hold a 64-bit decimal integer"
+	}
+	if sum = n + delta; (sum > n) != (delta > 0) {
+		return 0, "the sum would overflow a 64-bit integer"
+	}
+	return sum, ""
+}

@@ -1,0 +1,147 @@
+package steward
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/protocol"
+)
+
+// Pending is the refusal of an order that takes several steps, and is to be repeated.
+const Pending = "the order is waiting for ranges to move; `demo-node status` says why"
+
+var errPending = errors.New(Pending)
+
+func (st *step) command(o *protocol.Order) error {
+	s := st.Settings()
+	switch {
+	case o.Create != nil:
+		return st.done(st.CreateTable(*o.Create), "table %s is created", o.Create.Name)
+	case o.Replicas != nil:
+		return st.setReplicas(*o.Replicas)
+	case o.Split != nil:
+		i, at, err := st.find(*o.Split)
+		if err != nil || st.Range(i).Start == at {
+			return err
+		}
+		return st.done(st.Split(i, at, true), "table %s is split by the operator", o.Split.Table)
+	case o.Merge != nil:
+		return st.mergeAt(*o.Merge)
+	case o.Manual != nil:
+		if *o.Manual && !s.Manual {
+			s.Approved = st.topo.Epoch() // what is under way goes on
+		}
+		s.Manual = *o.Manual
+	case o.Paused != nil:
+		s.Paused = *o.Paused
+	case o.Throttle != nil:
+		if s.Throttle = *o.Throttle; s.Throttle <= 0 {
+			return errors.New("the throttle must be positive; to stop all copying, pause it")
+		}
+	case o.Approve != nil:
+		if *o.Approve > st.topo.Epoch() {
+			return fmt.Errorf("there is no plan at epoch %d yet; the cluster is at %d", *o.Approve, st.topo.Epoch())
+		}
+		s.Approved = max(s.Approved, *o.Approve)
+	default:
+		return st.done(st.DropTable(o.Drop), "table %s is dropped", o.Drop)
+	}
+	if err := s.Validate(); err != nil || s == st.Settings() {
+		return err
+	}
+	st.SetSettings(s)
+	return st.done(nil, "the operator has changed how ranges %s", "move")
+}
+
+func (st *step) done(err error, format, name string) error {
+	if err == nil {
+		st.reasons = append(st.reasons, fmt.Sprintf(format, name))
+	}
+	return err
+}
+
+func (st *step) table(name string) (ring.Table, error) {
+	table, ok := st.Table(name)
+	if !ok {
+		return table, fmt.Errorf("there is no table %q; `demo-node table list` shows them", name)
+	}
+	return table, nil
+}
+
+// setReplicas adds one copy at a time: the write floor rises with the count,
+// and must not rise above the copies that exist.
+func (st *step) setReplicas(want protocol.ReplicaCount) error {
+	table, err := st.table(want.Table)
+	if err != nil {
+		return err
+	}
+	if want.Count < 1 {
+		return errors.New("a table needs one copy at least")
+	}
+	if err := (ring.Settings{Replicas: want.Count}).Validate(); err != nil || want.Count == table.Replicas {
+		return err
+	}
+	for i := range st.Len() {
+		if r := st.Range(i); want.Count > table.Replicas && st.TableAt(i).Ring == table.Ring && len(r.InSync) < len(r.Home) {
+			return errPending
+		}
+	}
+	next := min(want.Count, table.Replicas+1)
+	if err := st.done(st.SetReplicaCount(want.Table, next), "table %s changes its number of copies", want.Table); err != nil || next == want.Count {
+		return err
+	}
+	return errPending
+}
+
+// find returns the range that holds a key, and the boundary at that key.
+func (st *step) find(b protocol.Boundary) (i int, at string, err error) {
+	table, err := st.table(b.Table)
+	if err != nil {
+		return 0, "", err
+	}
+	if table.SplitSize == 0 {
+		return 0, "", fmt.Errorf("table %q is %v, and only range and dynamic tables split and merge", b.Table, table.Strategy)
+	}
+	if err := (&protocol.Request{Key: b.Key}).Check(); err != nil {
+		return 0, "", err
+	}
+	at = table.Cut(table.AppendRowKey(nil, b.Key))
+	return st.locate(at), at, nil
+}
+
+// locate returns the index in the draft of the range that holds a key, which one must.
+func (st *step) locate(key string) int {
+	return sort.Search(st.Len(), func(i int) bool { return st.Range(i).End > key })
+}
+
+func (st *step) mergeAt(b protocol.Boundary) error {
+	i, _, err := st.find(b)
+	switch {
+	case err != nil:
+		return err
+	case i == 0 || st.TableAt(i-1).Ring != st.TableAt(i).Ring:
+		return fmt.Errorf("key %q is in the first range of table %q, so there is none before it to merge with", b.Key, b.Table)
+	case !st.unite(i - 1):
+		return errPending
+	}
+	return st.done(nil, "table %s is merged by the operator", b.Table)
+}
+
+// unite merges range i with the next if they are on the same nodes, and
+// otherwise sends the smaller to the other's.
+func (st *step) unite(i int) (merged bool) {
+	left, right := st.Range(i), st.Range(i+1)
+	switch {
+	case slices.Equal(left.Home, right.Home) && left.Settled() && right.Settled():
+		st.SetReplicas(i+1, left.InSync, nil) // the backups may be listed in another order
+		return st.Merge(i) == nil
+	case st.loadOf(left.Span).Bytes < st.loadOf(right.Span).Bytes:
+		st.Rehome(i, right.Home)
+	default:
+		st.Rehome(i+1, left.Home)
+	}
+	return false
+}
