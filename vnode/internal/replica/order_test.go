@@ -2,6 +2,7 @@ package replica_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,9 +105,19 @@ func TestSlowDiskHoldsUpNoOtherRequestOnTheConnection(t *testing.T) {
 		r.a.lease()
 		r.a.disk.reads.shut()
 		read := r.a.send(get("k")).waits()
-		r.a.send(protocol.Request{Table: 99}).is(protocol.Invalid)
+		r.a.send(protocol.Request{Table: 99}).is(protocol.NoTable)
 		r.a.disk.reads.open()
 		read.gives(absent)
+	})
+}
+
+func TestCallerThatDoesNotReadHoldsUpNoWrite(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.a.do(r.put("k", strings.Repeat("v", 1<<20))) // more than a socket holds
+		r.net.Cut(r.a.ip, callersIP)
+		r.a.send(get("k")).waits()
+		r.a.send(r.put("k", "next")).waits()
+		r.b.stores("k", "next")
 	})
 }
 

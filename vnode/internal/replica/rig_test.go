@@ -27,6 +27,8 @@ const (
 	quiet     = 2 * time.Second        // by then the marks are cleared too
 )
 
+const callersIP = "10.0.1.1"
+
 var discard = slog.New(slog.DiscardHandler)
 
 func must[T any](value T, err error) T {
@@ -57,7 +59,7 @@ func simulate(t *testing.T, f func(*rig)) { simulateWith(t, ring.Settings{}, fal
 func simulateWith(t *testing.T, s ring.Settings, volatile bool, f func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, net: simnet.New(1)}
-		r.callers = transport.NewPool(r.net.Host("10.0.1.1"))
+		r.callers = transport.NewPool(r.net.Host(callersIP))
 		defer r.callers.Close()
 		r.a, r.b, r.c = r.newNode(1, volatile), r.newNode(2, volatile), r.newNode(3, volatile)
 		r.agreed = append(r.agreed, must(ring.Found(1, r.a.Member, s)))
