@@ -44,6 +44,9 @@ type settings struct {
 
 func main() {
 	log.SetFlags(0)
+	if args := os.Args[1:]; len(args) == 4 && args[0] == nodeCommand {
+		log.Fatal("the node stopped: ", serveHandlerNode(args[1], args[2], args[3]))
+	}
 	s := parseFlags()
 	signal.Ignore(syscall.SIGPIPE) // a closed standard output must not orphan the servers
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -62,6 +65,9 @@ func parseFlags() settings {
 	var names []string
 	for _, r := range table {
 		names = append(names, r.name())
+	}
+	for _, c := range contrasts {
+		names = append(names, c.name())
 	}
 	flag.Func("rows", "run the rows that match this `regexp`: "+strings.Join(names, ", "), func(text string) (err error) {
 		if s.rows, err = regexp.Compile(text); err == nil && !slices.ContainsFunc(names, s.rows.MatchString) {
@@ -118,7 +124,8 @@ func run(ctx context.Context, s settings) (err error) {
 	}
 
 	var lines []line
-	defer func() { fmt.Print(report(s, lines)) }() // also what was measured before a failure
+	var contrasted string
+	defer func() { fmt.Print(report(s, lines), contrasted) }() // also what was measured before a failure
 	for _, r := range table {
 		if !s.rows.MatchString(r.name()) {
 			continue
@@ -135,5 +142,6 @@ func run(ctx context.Context, s settings) (err error) {
 			return fmt.Errorf("%s: %w", r.name(), err)
 		}
 	}
-	return nil
+	contrasted, err = l.runContrasts(ctx)
+	return err
 }
