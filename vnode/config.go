@@ -39,7 +39,9 @@ type Config struct {
 	Handlers map[string]Handler
 	// Own, if set, runs in a goroutine of its own for each range that the node
 	// begins to serve. Its context ends when the node learns that it has lost
-	// the range, or that the range has split or merged, and when the node stops.
+	// the range, or that the range has split or merged, when one of the range's
+	// backups has been silent for about three seconds, and when the node stops.
+	// Close does not wait for it to return.
 	Own func(ctx context.Context, r Ownership)
 
 	// Logger defaults to [slog.Default]. Its handler may block or call the

@@ -9,13 +9,14 @@ import (
 // Ownership is a range that the node serves: see [Config.Own].
 //
 // A node that is paused or cut off learns of its loss late, so two nodes may
-// briefly believe that they own a key. Send the Token with whatever acts
-// outside the cluster, and have the receiver refuse a lower one than it has seen.
+// believe that they own a key: for a few seconds, plus any pause. Send the Token
+// with whatever acts outside the cluster, and have the receiver refuse a lower
+// one than it has seen for the key.
 type Ownership struct {
 	// Table is the first table on the range's ring. Those made like it share the range.
 	Table ring.Table
 	Span  ring.Span
-	// Token is greater than that of every earlier owner of any of the range's keys.
+	// Token is greater than that of every earlier ownership of any of the range's keys.
 	Token uint64
 }
 

@@ -57,7 +57,7 @@ func (s *Set) runActors(a *actor) {
 	as := &s.actors
 	for {
 		for c := a.first; c != nil; c = as.next(a) {
-			s.takeTurn(c)
+			s.takeTurn(a, c)
 		}
 		if as.idlers.Add(1) > maxIdleRunners {
 			as.idlers.Add(-1)

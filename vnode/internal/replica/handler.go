@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 
@@ -83,32 +84,43 @@ func (s *Set) stepHandler(r *replica, c *call) string {
 const maxErrorText = 64 << 10
 
 // takeTurn runs a call at its key's actor.
-func (s *Set) takeTurn(c *call) {
+func (s *Set) takeTurn(a *actor, c *call) {
 	c.turn, c.work = true, Work{}
 	seen := s.parked.events.Load()
 	obstacle := s.try(c)
 	if obstacle == readyToRun {
-		s.runHandler(c)
-		if obstacle = s.try(c); obstacle != "" {
-			c.refuse(protocol.Busy, obstacle) // nothing was written, and the client tries again
-		}
+		s.runHandler(a, c)
+		s.conclude(c)
 	} else if obstacle != "" {
 		s.park(c, obstacle, seen)
 	}
 }
 
-func (s *Set) runHandler(c *call) {
-	w := &c.work
+// conclude orders what a handler made of its row.
+func (s *Set) conclude(c *call) {
+	if obstacle := s.try(c); obstacle != "" {
+		c.refuse(protocol.Busy, obstacle) // nothing was written, and the client tries again
+	}
+}
+
+func (s *Set) runHandler(a *actor, c *call) {
+	w, returned := &c.work, false
 	defer func() {
 		if p := recover(); p != nil {
 			w.failure = fmt.Errorf("panic: %v", p)
 			s.Logger.Error("a handler panicked", "handler", c.Handler, "panic", p, "stack", string(debug.Stack()))
+		} else if !returned { // this goroutine cannot be saved, so another takes its place
+			w.failure = errors.New("it called runtime.Goexit")
+			s.conclude(c)
+			a.first = s.actors.next(a)
+			go s.runActors(a)
 		}
 	}()
 	// The application may keep what it is given, so none of it is reused.
 	c.input, c.value, w.ran = nil, nil, true
 	w.reply, w.failure = s.Handlers[c.Handler](w.tenure.ctx, w, c.Value)
-	if w.failure != nil {
+	if returned = true; w.failure != nil {
+		w.failure = errors.New(w.failure.Error()) // Error is application code too, so it runs under no lock
 		return
 	}
 	written := protocol.Request{Value: w.Value, TTL: w.TTL}

@@ -34,6 +34,7 @@ type primary struct {
 	followers []follower
 	writable  bool    // enough copies are in sync
 	tenure    *tenure // nil until somebody needs it
+	token     uint64  // of its latest tenure
 	traffic   traffic
 	suspects  []mark // gathered while fencing
 

@@ -52,7 +52,7 @@ type Config struct {
 	Name     string
 	Handlers map[string]Handler
 	// Own, if set, runs in a goroutine of its own for each range that the node
-	// begins to serve. The context ends when the range is lost, split or merged.
+	// begins to serve. The context ends with the tenure.
 	Own func(ctx context.Context, table ring.Table, span ring.Span, token uint64)
 }
 
@@ -119,6 +119,10 @@ func Open(cfg Config) (*Set, error) {
 func (s *Set) Close() {
 	s.cancel()
 	s.running.Wait()
+	// A handler may outlive the Set. The calls behind it must not reach the store.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failed.Store(true)
 }
 
 // check stops the node on an error from the store: what it holds in memory

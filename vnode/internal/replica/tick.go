@@ -28,6 +28,9 @@ func (s *Set) tickLoop() {
 		now := s.ticks.Add(1)
 		s.parked.wake()
 		s.actors.turnAway(now)
+		if s.Own != nil && now%touchTicks == 0 {
+			s.eachLed(s.keepInTouch)
+		}
 		s.mu.RLock()
 		for _, r := range s.busy.take() {
 			r.mu.Lock()
