@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +25,7 @@ const (
 	delayed = transport.Method[time.Duration, time.Duration](transport.FirstKind + 1)
 	failing = transport.Method[string, string](transport.FirstKind + 2)
 	ignored = transport.FirstKind + 3
+	tasked  = transport.Method[time.Duration, []byte](transport.FirstKind + 4)
 )
 
 var (
@@ -61,6 +63,10 @@ func serve(t *testing.T, network transport.Network, listen string) (addr string,
 		return d, nil
 	})
 	s.Handle(ignored, func(*codec.Reader, transport.Responder) error { return nil })
+	s.Handle(transport.Kind(tasked), func(body *codec.Reader, r transport.Responder) error {
+		r.Do(nap{time.Duration(body.Int()), r})
+		return body.End()
+	})
 	l, err := network.Listen(listen)
 	if err != nil {
 		t.Fatal(err)
@@ -294,6 +300,38 @@ func TestEqualRequestsShareOnlyWhatIsUnsent(t *testing.T) {
 		}
 		if frames := (sent() - before) / one; got["hot"] != 102 || got["hop"] != 100 || frames != 4 {
 			t.Errorf("%d frames brought %v", frames, got)
+		}
+	})
+}
+
+// nap is a task that blocks for a time, or if that is negative ends its goroutine.
+type nap struct {
+	length time.Duration
+	r      transport.Responder
+}
+
+func (n nap) Run() {
+	defer n.r.Reply(text("done"))
+	if time.Sleep(n.length); n.length < 0 {
+		runtime.Goexit()
+	}
+}
+
+func TestTasksThatBlockHoldUpNoOthers(t *testing.T) {
+	simulated(t, func(t *testing.T, _, _ *simnet.Host, l *transport.Link, _ *logs) {
+		for range 3 {
+			var callers sync.WaitGroup
+			for i := range 300 {
+				callers.Go(func() {
+					time.Sleep(time.Duration(i/100) * 700 * time.Millisecond)
+					length, start := []time.Duration{time.Second, 0, 0, -1, 3 * time.Millisecond}[i%5], time.Now()
+					if _, err := tasked.Call(t.Context(), l, length); err != nil || time.Since(start) > length+5*time.Millisecond {
+						t.Errorf("a task of %v took %v: %v", length, time.Since(start), err)
+					}
+				})
+			}
+			callers.Wait()
+			time.Sleep(2 * time.Second)
 		}
 	})
 }

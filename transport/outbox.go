@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"io"
 	"net"
 	"runtime"
 	"sync"
@@ -12,6 +13,8 @@ import (
 // carries all that arrived during the one before.
 type outbox struct {
 	sock net.Conn
+	in   io.Reader
+	out  io.Writer
 	wake chan struct{}
 
 	mu      sync.Mutex
@@ -25,6 +28,7 @@ type outbox struct {
 
 func (o *outbox) init(sock net.Conn) {
 	o.sock, o.wake, o.queued = sock, make(chan struct{}, 1), codec.NewWriter()
+	o.in, o.out = quick(sock)
 	o.written.L = &o.mu
 }
 
@@ -50,7 +54,7 @@ func (o *outbox) write() {
 		o.queued.Buf, o.claimed, o.writing = o.spare[:0], true, true
 		o.writes++
 		o.mu.Unlock()
-		if _, err := o.sock.Write(out); err != nil {
+		if _, err := o.out.Write(out); err != nil {
 			o.sock.Close() // the read loop finds out, and cleans up
 		}
 		o.mu.Lock()

@@ -13,7 +13,7 @@ type delivery struct {
 }
 
 func (c *Conn) readLoop() error {
-	frames := frameReader{src: c.sock}
+	frames := frameReader{src: c.in}
 	var body codec.Reader
 	var due []delivery
 	for {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -14,15 +13,10 @@ import (
 	"github.com/onehop-go/onehop/transport/codec"
 )
 
-const (
-	flushSize = 64 << 10
-	// With this much unsent, a connection's requests are left unread.
-	maxUnsent   = 4 << 20
-	maxBacklog  = 64 << 20 // see Responder.Congested
-	acceptPause = 50 * time.Millisecond
-)
+const acceptPause = 50 * time.Millisecond
 
-// Handler takes a request on its connection's reader, so it must not block.
+// Handler takes a request on its connection's reader, so it must not block:
+// see [Responder.Do].
 // It reads the body, which is valid during the call, and sees to it that the
 // request is answered once. An error closes the connection.
 type Handler func(body *codec.Reader, r Responder) error
@@ -84,10 +78,12 @@ func (s *Server) ServeConn(ctx context.Context, sock net.Conn) {
 	}
 	_ = sock.SetDeadline(time.Time{})
 
-	c := &session{ctx: ctx}
+	c := &session{ctx: ctx, handlers: &s.handlers, ended: make(chan error, 1)}
 	c.init(sock)
+	c.frames.src = c.in
 	c.running.Go(func() { c.writeLoop(ctx.Done()) })
-	if err := c.readLoop(&s.handlers); errors.Is(err, ErrMalformed) {
+	go c.read()
+	if err := <-c.ended; errors.Is(err, ErrMalformed) {
 		s.Logger.Warn("closed a connection", "from", sock.RemoteAddr(), "reason", err)
 	}
 	cancel()
@@ -108,106 +104,3 @@ type peeked struct {
 }
 
 func (p peeked) Read(b []byte) (int, error) { return p.whole.Read(b) }
-
-// session is the answering end of one connection.
-type session struct {
-	outbox
-	ctx     context.Context
-	running sync.WaitGroup
-	calls   int  // unanswered
-	reading bool // the reader is amid a buffer, and will write the replies after it
-}
-
-func (c *session) readLoop(handlers *[256]Handler) error {
-	frames := frameReader{src: c.sock}
-	var body codec.Reader
-	for {
-		if err := frames.fill(); err != nil {
-			return err
-		}
-		for n := 0; ; n++ {
-			f, ok, err := frames.next()
-			if err != nil {
-				return err
-			}
-			if !ok {
-				c.flush(n == 0)
-				break
-			}
-			body.Reset(f.body)
-			if err := c.dispatch(handlers[f.kind], f, &body); err != nil {
-				return fmt.Errorf("%w: kind %d: %w", ErrMalformed, f.kind, err)
-			}
-		}
-	}
-}
-
-func (c *session) dispatch(h Handler, f frame, body *codec.Reader) error {
-	c.mu.Lock()
-	if len(c.queued.Buf) >= flushSize {
-		c.drain()
-	}
-	c.reading = true
-	if f.kind == kindPing {
-		appendFrame(c.queued, kindPong, 0, encoded(nil))
-		c.mu.Unlock()
-		return nil
-	}
-	c.calls++
-	calls := c.calls
-	c.mu.Unlock()
-	switch {
-	case h == nil:
-		return errors.New("no such request")
-	case calls > maxCalls:
-		return fmt.Errorf("more than %d calls in flight", maxCalls)
-	}
-	return h(body, Responder{c, f.call})
-}
-
-// flush writes the replies to one buffer of requests. Amid a long frame there
-// are none, and the caller gets a sign of life instead.
-func (c *session) flush(midFrame bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if midFrame {
-		appendFrame(c.queued, kindPong, 0, encoded(nil))
-	}
-	c.reading = false
-	c.drain()
-}
-
-func (c *session) drain() {
-	for c.writing && len(c.queued.Buf) >= maxUnsent {
-		c.written.Wait()
-	}
-	c.write()
-}
-
-// Responder answers one request, from any goroutine, without blocking.
-type Responder struct {
-	c    *session
-	call uint32
-}
-
-// Reply answers with m, which it does not keep.
-func (r Responder) Reply(m Message) { r.send(kindReply, m) }
-
-// Congested reports whether so much is waiting for the caller to read it that
-// a large reply should be put off.
-func (r Responder) Congested() bool {
-	r.c.mu.Lock()
-	defer r.c.mu.Unlock()
-	return len(r.c.queued.Buf) >= maxBacklog
-}
-
-func (r Responder) send(kind Kind, m Message) {
-	c := r.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.calls--
-	appendFrame(c.queued, kind, r.call, m)
-	if !c.reading {
-		c.post()
-	}
-}

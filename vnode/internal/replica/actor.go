@@ -1,74 +1,56 @@
 package replica
 
 import (
+	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/onehop-go/onehop/transport/protocol"
 )
 
-const (
-	// Calls queue this many ticks for a busy key. Then their clients try again,
-	// so that a stuck handler cannot use up a connection's calls.
-	turnTicks      = 10
-	maxIdleRunners = 1024
-)
+// Calls queue this many ticks for a busy key. Then their clients try again, so
+// that a stuck handler cannot use up a connection's calls.
+const turnTicks = 10
 
 // actors runs the writes of a partition key one at a time, while a handler is among them.
 type actors struct {
-	mu     sync.Mutex
-	byKey  map[string]*actor
-	idle   chan *actor // to a goroutine that has run one before, and has the stack for it
-	idlers atomic.Int32
+	mu    sync.Mutex
+	byKey map[actorKey]*actor
+}
+
+type actorKey struct {
+	table uint32
+	key   string
 }
 
 type actor struct {
-	key   string
-	first *call
+	key   actorKey
 	queue []*call
 }
 
-func (as *actors) init() { as.byKey, as.idle = map[string]*actor{}, make(chan *actor) }
-
-// queueForTurn hands a call to its key's actor, if there is one or it needs one.
-func (s *Set) queueForTurn(c *call) bool {
+// enter puts a call behind its key's actor, if there is one. If the call needs
+// one and there is none, it returns a new one, for the caller to run.
+func (s *Set) enter(c *call) (fresh *actor, taken bool) {
 	as := &s.actors
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	a := as.byKey[view(c.rowKey)]
+	a := as.byKey[actorKey{c.Table, c.Key}]
 	if a == nil && c.Op != protocol.OpCall {
-		return false
+		return nil, false
 	}
 	if c.own(); a != nil {
 		c.queuedAt, a.queue = s.ticks.Load(), append(a.queue, c)
-		return true
+		return nil, true
 	}
-	a = &actor{key: string(c.rowKey), first: c}
+	a = &actor{key: actorKey{c.Table, strings.Clone(c.Key)}}
 	as.byKey[a.key] = a
-	select {
-	case as.idle <- a:
-	default:
-		go s.runActors(a) // Close does not wait: a handler may ignore its context
-	}
-	return true
+	return a, true
 }
 
-func (s *Set) runActors(a *actor) {
-	as := &s.actors
-	for {
-		for c := a.first; c != nil; c = as.next(a) {
-			s.takeTurn(a, c)
-		}
-		if as.idlers.Add(1) > maxIdleRunners {
-			as.idlers.Add(-1)
-			return
-		}
-		select {
-		case <-s.ctx.Done():
-			return
-		case a = <-as.idle:
-			as.idlers.Add(-1)
-		}
+// act runs an actor's calls, from c until there are no more. Close does not
+// wait for it: a handler may ignore its context.
+func (s *Set) act(a *actor, c *call) {
+	for ; c != nil; c = s.actors.next(a) {
+		s.takeTurn(a, c)
 	}
 }
 

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"runtime"
 	"unsafe"
 
 	"github.com/onehop-go/onehop/transport"
@@ -10,10 +9,7 @@ import (
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 )
 
-const (
-	maxQueuedCalls = 16384 // for the workers; then callers are told to come back
-	maxPooledBytes = 64 << 10
-)
+const maxPooledBytes = 64 << 10
 
 // call is a client's request on its way through the node.
 type call struct {
@@ -27,6 +23,7 @@ type call struct {
 	queuedAt int64         // tick
 	obstacle string        // why it is parked
 	owned    bool          // Key and Value no longer point into the connection's buffer
+	counted  bool          // in its range's traffic
 	turn     bool          // its key's actor is running it
 	work     Work
 	results  [1]result
@@ -36,7 +33,7 @@ type call struct {
 type buffers struct{ input, rowKey, value []byte }
 
 // handleRow takes a request on its connection's reader. Memory is quick
-// enough to answer there; a disk is not.
+// enough to answer there; a disk or a handler may not be.
 func (s *Set) handleRow(body *codec.Reader, responder transport.Responder) error {
 	c, ok := s.calls.Get().(*call)
 	if !ok {
@@ -51,17 +48,22 @@ func (s *Set) handleRow(body *codec.Reader, responder transport.Responder) error
 		c.refuse(protocol.Invalid, err.Error())
 		return nil
 	}
-	if s.queue == nil {
+	if s.disk == nil && c.Op != protocol.OpCall {
 		s.execute(c)
-		return nil
-	}
-	c.own()
-	select {
-	case s.queue <- c:
-	default:
-		c.refuse(protocol.Busy, "it is overloaded")
+	} else {
+		c.own()
+		responder.Do(c)
 	}
 	return nil
+}
+
+// Run implements [transport.Task].
+func (c *call) Run() {
+	if s := c.set; c.Op != protocol.OpCall {
+		s.execute(c)
+	} else if fresh, _ := s.enter(c); fresh != nil {
+		s.act(fresh, c)
+	}
 }
 
 // view saves an allocation for each request. The bytes outlive the string, or own is called.
@@ -71,22 +73,6 @@ func (c *call) own() {
 	if !c.owned {
 		c.input = append(append(c.input[:0], c.Key...), c.Value...)
 		c.Key, c.Value, c.owned = view(c.input[:len(c.Key)]), c.input[len(c.Key):], true
-	}
-}
-
-func (s *Set) startWorkers() {
-	s.queue = make(chan *call, maxQueuedCalls)
-	for range 2 * runtime.GOMAXPROCS(0) { // some will be waiting for reads
-		s.running.Go(func() {
-			for {
-				select {
-				case <-s.ctx.Done():
-					return
-				case c := <-s.queue:
-					s.execute(c)
-				}
-			}
-		})
 	}
 }
 

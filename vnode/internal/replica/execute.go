@@ -44,7 +44,9 @@ func (s *Set) route(c *call) string {
 		c.refuse(protocol.NoTable, "")
 		return ""
 	}
-	c.rowKey = table.AppendRowKey(c.rowKey[:0], c.Key)
+	if !c.counted { // else it has been here before
+		c.rowKey = table.AppendRowKey(c.rowKey[:0], c.Key)
+	}
 	i := s.topo.Locate(c.rowKey)
 	r := s.replicas[i]
 	if r == nil || r.primary == nil {
@@ -65,7 +67,8 @@ func (s *Set) route(c *call) string {
 	case r.primary.phase != serving:
 		return takingOver
 	}
-	if c.obstacle == "" && !c.turn {
+	if !c.counted {
+		c.counted = true
 		s.count(r, table, c)
 	}
 	if c.Op == protocol.OpGet {

@@ -112,8 +112,7 @@ func (s *Set) runHandler(a *actor, c *call) {
 		} else if !returned { // this goroutine cannot be saved, so another takes its place
 			w.failure = errors.New("it called runtime.Goexit")
 			s.conclude(c)
-			a.first = s.actors.next(a)
-			go s.runActors(a)
+			go s.act(a, s.actors.next(a))
 		}
 	}()
 	// The application may keep what it is given, so none of it is reused.

@@ -72,7 +72,6 @@ type Set struct {
 	disk     *stream // acknowledges this node's own writes; nil in memory
 	grants   grants
 	parked   parked
-	queue    chan *call // to the workers; nil in memory
 	calls    sync.Pool
 	actors   actors
 	hot      sketch
@@ -103,11 +102,10 @@ func Open(cfg Config) (*Set, error) {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.grants.init(cfg)
 	s.parked.news = newSignal()
-	s.actors.init()
+	s.actors.byKey = map[actorKey]*actor{}
 	s.pulse.Store(new(Pulse))
 	if cfg.Store.Durable() {
 		s.disk = s.newStream(s.ctx, cfg.Self, func(context.Context, []item) error { return s.check(cfg.Store.Sync()) })
-		s.startWorkers()
 	}
 	for _, loop := range []func(){s.retryLoop, s.tickLoop, s.sweepLoop, s.pulseLoop, s.purgeLoop} {
 		s.running.Go(loop)

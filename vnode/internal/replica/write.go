@@ -25,8 +25,13 @@ func (s *Set) write(r *replica, c *call) string {
 		return ""
 	}
 
-	if len(s.Handlers) > 0 && !c.turn && s.queueForTurn(c) {
-		return ""
+	if len(s.Handlers) > 0 && !c.turn {
+		if fresh, taken := s.enter(c); taken {
+			if fresh != nil {
+				go s.act(fresh, c)
+			}
+			return ""
+		}
 	}
 	if _, ok := s.Handlers[c.Handler]; ok && c.Op == protocol.OpCall {
 		return s.stepHandler(r, c)

@@ -1,0 +1,135 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/onehop-go/onehop/transport/codec"
+)
+
+const (
+	flushSize = 64 << 10
+	// With this much unsent, a connection's requests are left unread.
+	maxUnsent  = 4 << 20
+	maxBacklog = 64 << 20 // see Responder.Congested
+)
+
+// session is the answering end of one connection.
+type session struct {
+	outbox   // its mu guards calls, reading and supervision
+	ctx      context.Context
+	handlers *[256]Handler
+	running  sync.WaitGroup
+	ended    chan error // from the last reader
+
+	calls   int  // unanswered
+	reading bool // the reader is amid a buffer, and will write the replies after it
+	supervision
+
+	// These are the reader's.
+	frames frameReader
+	body   codec.Reader
+	tasks  []Task
+}
+
+// read is the connection's reader, until the connection ends or a task holds it up.
+func (c *session) read() {
+	for midFrame := false; ; {
+		c.flush(midFrame)
+		err := c.frames.fill()
+		for midFrame = true; err == nil; midFrame = false {
+			f, ok, bad := c.frames.next()
+			if err = bad; !ok {
+				break
+			}
+			c.body.Reset(f.body)
+			if bad := c.dispatch(c.handlers[f.kind], f, &c.body); bad != nil {
+				err = fmt.Errorf("%w: kind %d: %w", ErrMalformed, f.kind, bad)
+			}
+		}
+		if err != nil {
+			c.ended <- err
+			return
+		}
+		if !c.runTasks() {
+			return
+		}
+	}
+}
+
+func (c *session) dispatch(h Handler, f frame, body *codec.Reader) error {
+	c.mu.Lock()
+	if len(c.queued.Buf) >= flushSize {
+		c.drain()
+	}
+	c.reading = true
+	if f.kind == kindPing {
+		appendFrame(c.queued, kindPong, 0, encoded(nil))
+		c.mu.Unlock()
+		return nil
+	}
+	c.calls++
+	calls := c.calls
+	c.mu.Unlock()
+	switch {
+	case h == nil:
+		return errors.New("no such request")
+	case calls > maxCalls:
+		return fmt.Errorf("more than %d calls in flight", maxCalls)
+	}
+	return h(body, Responder{c, f.call})
+}
+
+// flush writes the replies to one buffer of requests. Amid a long frame there
+// are none, and the caller gets a sign of life instead.
+func (c *session) flush(midFrame bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if midFrame {
+		appendFrame(c.queued, kindPong, 0, encoded(nil))
+	}
+	c.reading = false
+	c.drain()
+}
+
+// drain is where a caller that does not read its replies holds up its own requests, and nobody else's.
+func (c *session) drain() {
+	for c.writing && len(c.queued.Buf) >= maxUnsent {
+		c.written.Wait()
+	}
+	if len(c.queued.Buf) > 2*flushSize && len(c.queued.Buf) < maxUnsent {
+		c.post() // more than a socket may take at once
+	} else {
+		c.write()
+	}
+}
+
+// Responder answers one request, from any goroutine, without blocking.
+type Responder struct {
+	c    *session
+	call uint32
+}
+
+// Reply answers with m, which it does not keep.
+func (r Responder) Reply(m Message) { r.send(kindReply, m) }
+
+// Congested reports whether so much is waiting for the caller to read it that
+// a large reply should be put off.
+func (r Responder) Congested() bool {
+	r.c.mu.Lock()
+	defer r.c.mu.Unlock()
+	return len(r.c.queued.Buf) >= maxBacklog
+}
+
+func (r Responder) send(kind Kind, m Message) {
+	c := r.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.calls--
+	appendFrame(c.queued, kind, r.call, m)
+	if !c.reading {
+		c.post()
+	}
+}
