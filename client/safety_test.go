@@ -102,7 +102,9 @@ func TestTimedOutWriteGoesToTheNewOwnerUnderTheSameID(t *testing.T) {
 				d.SetReplicas(i, []ring.NodeID{2}, nil)
 			}
 		})
-		err := s.Put(s.Context(), "k", nil)
+		ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+		defer cancel()
+		err := s.Put(ctx, "k", nil)
 		got := s.seen()
 		if err != nil || len(got) != 2 {
 			s.Fatalf("got %v after %d attempts, want success after 2", err, len(got))
@@ -150,8 +152,6 @@ func TestOutcomeIsUnknownOnceAnAttemptMayHaveLanded(t *testing.T) {
 				if err := s.Put(ctx, "k", nil); !errors.Is(err, tc.want) {
 					s.Errorf("got %v, want %v", err, tc.want)
 				}
-				cancel()
-				time.Sleep(4 * time.Second)
 			})
 		})
 	}

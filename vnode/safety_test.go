@@ -10,6 +10,7 @@ import (
 	"github.com/onehop-go/onehop/chaos"
 	"github.com/onehop-go/onehop/chaos/chaostest"
 	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/vnode"
 )
 
@@ -44,8 +45,12 @@ func TestEmptyNodesFoundNothingByThemselves(t *testing.T) {
 func TestInitOnANewNodeJoinsItsFoundedSeed(t *testing.T) {
 	inWorkshop(t, func(w *workshop) {
 		first := w.found(vnode.Memory, 1)[0]
-		second := w.add(vnode.Memory, first)
-		w.ok(second.Init(w.Context()))
+		second := w.add(vnode.Disk, first)
+		second.syncsResume.in(200 * time.Millisecond) // so that it is asked before it has joined by itself
+		founded, err := second.admin().Init(w.Context(), ring.Settings{})
+		if w.ok(err); founded {
+			w.Error("it founded a second cluster")
+		}
 		if got, want := second.topology().Cluster(), first.topology().Cluster(); got != want {
 			w.Errorf("it is in cluster %v, and its seed in %v", got, want)
 		}

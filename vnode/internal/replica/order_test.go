@@ -125,6 +125,7 @@ func TestPausedPrimaryBlamesNobody(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.cut(r.a, r.b)
 		r.a.send(r.put("k", "v")).waits()
+		time.Sleep(200 * time.Millisecond)
 		r.a.time.shift(time.Minute, time.Minute) // as a process finds its clocks after a pause
 		time.Sleep(300 * time.Millisecond)
 		if ids := r.a.set.Stalled(); len(ids) > 0 {
