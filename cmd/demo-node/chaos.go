@@ -57,7 +57,11 @@ func (c *chaosCmd) Run(ctx context.Context, out *terminal.Output) (err error) {
 	})
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 	if err = cluster.Err(); err == nil {
-		report := c.storm(cluster)
+		load := c.storm(cluster)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		report := load.Finish()
 		if err = cluster.Err(); err == nil {
 			fmt.Fprintf(out, "PASS, seed %d: %d calls on %d keys are linearizable, no write was lost or doubled, and the replicas are equal\n",
 				seed, report.Answered, report.Keys)
@@ -75,7 +79,8 @@ func (c *chaosCmd) Run(ctx context.Context, out *terminal.Output) (err error) {
 	return fmt.Errorf("%w\nthe timeline, the logs and any wrong history are in %s", err, dir)
 }
 
-func (c *chaosCmd) storm(cluster *chaos.Cluster) chaos.Report {
+// storm returns with the load still running.
+func (c *chaosCmd) storm(cluster *chaos.Cluster) *chaos.Load {
 	load := cluster.Load(chaos.Workload{
 		Callers: chaosCallers,
 		Pause:   max(minChaosPause, c.Duration/(maxChaosSteps/chaosCallers)),
@@ -86,7 +91,7 @@ func (c *chaosCmd) storm(cluster *chaos.Cluster) chaos.Report {
 	cluster.Storm(c.Duration)
 	close(calm)
 	meter.Wait()
-	return load.Finish()
+	return load
 }
 
 func showRates(cluster *chaos.Cluster, load *chaos.Load, stop <-chan struct{}) {
