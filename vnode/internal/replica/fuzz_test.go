@@ -81,7 +81,8 @@ func FuzzPeerMessages(f *testing.F) {
 
 // fuzzTopology has the node follow its peer in one range, fence it in the next and teach it in the third.
 func fuzzTopology(f *testing.F) *ring.Topology {
-	t, err := ring.Found(1, ring.Member{Node: ring.Node{Name: "self", Addr: "10.0.0.1:7101"}, ID: fuzzSelf, Boot: 1}, ring.Settings{})
+	self := ring.Member{Node: ring.Node{Name: "self", Addr: "10.0.0.1:7101"}, ID: fuzzSelf, Boot: 1}
+	t, err := ring.Found(1, self, ring.Settings{Strategy: ring.Fixed, Partitions: 3})
 	if err != nil {
 		f.Fatal(err)
 	}
