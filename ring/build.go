@@ -107,19 +107,26 @@ func (b *builder) build(changed []Range) (*layout, error) {
 	return b.finish(changed, recut)
 }
 
-// findEligible notes the placed members: on a jump ring, those with a bucket.
+// findEligible notes the placed members. On a jump ring they, and only they, have buckets.
 func (b *builder) findEligible() error {
-	ids := b.next.placed
-	if b.head.Strategy == Jump {
-		ids = b.head.buckets
+	index := b.next.roster.index
+	b.eligible = make([]bool, len(index))
+	for _, id := range b.next.placed {
+		b.eligible[index[id]] = true
 	}
-	b.eligible = make([]bool, len(b.next.roster.members))
-	for number, id := range ids {
-		if i, ok := b.next.roster.index[id]; ok {
-			b.eligible[i] = true
+	if b.head.Strategy != Jump {
+		return nil
+	}
+	hasBucket := make([]bool, len(index))
+	for _, id := range b.head.buckets {
+		if i, ok := index[id]; ok {
+			hasBucket[i] = true
 		} else if id != 0 {
-			return fmt.Errorf("bucket %d belongs to %v, which is no member", number, id)
+			return fmt.Errorf("a bucket belongs to %v, which is no member", id)
 		}
+	}
+	if !slices.Equal(hasBucket, b.eligible) {
+		return errors.New("the buckets are not those of the placed members")
 	}
 	return nil
 }

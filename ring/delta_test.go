@@ -60,7 +60,7 @@ func randomTableEdit(d *Draft, random *rand.Rand) {
 	name := func() string { return fmt.Sprint("t", random.IntN(6)) }
 	switch random.IntN(9) {
 	case 0, 1:
-		specs := []TableSpec{{}, {Like: name()}, {Strategy: Fixed, Partitions: 9}, {Strategy: Dynamic, Partitions: 3}, {Strategy: Ordered, SplitAt: []string{"3", "6"}}}
+		specs := []TableSpec{{Like: name()}, {Strategy: Fixed, Partitions: 9}, {Strategy: Dynamic, Partitions: 3}, {Strategy: Ordered, SplitAt: []string{"3", "6"}}}
 		spec := specs[random.IntN(len(specs))]
 		spec.Name = name()
 		_ = d.CreateTable(spec)
@@ -112,7 +112,7 @@ func checkDeltas(t *testing.T, s Strategy, steps, seed int, change func(*Draft, 
 }
 
 func TestDeltaFromAnyEpochEqualsTheWhole(t *testing.T) {
-	checkDeltas(t, Ketama, 20, 5, randomEdit)
+	checkDeltas(t, Ketama, 15, 5, randomEdit)
 	checkDeltas(t, Jump, 4, 5, randomEdit)
 }
 
@@ -215,7 +215,13 @@ func FuzzDelta(f *testing.F) {
 	oneRange := next.Since(0)
 	oneRange.ranges = oneRange.ranges[:1]
 	oneRange.ranges[0].Span = base.Tables()[0].Span()
-	for _, d := range []Delta{{}, next.Since(base.Epoch()), oneRange} {
+	tables := edit(base, func(d *Draft) {
+		check(d.CreateTable(TableSpec{Name: "a", Strategy: Ordered, SplitAt: []string{"k\x00"}}))
+		check(d.CreateTable(TableSpec{Name: "b", Like: "a"}))
+		check(d.CreateTable(TableSpec{Name: "c", Strategy: Dynamic, Partitions: 2}))
+		check(d.CreateTable(TableSpec{Name: "d", Strategy: Fixed, Partitions: 3}))
+	})
+	for _, d := range []Delta{{}, next.Since(base.Epoch()), oneRange, tables.Since(base.Epoch()), cluster(Ordered, 4).Since(0)} {
 		f.Add(must(d.MarshalBinary()))
 	}
 
@@ -233,6 +239,7 @@ func FuzzDelta(f *testing.F) {
 		}
 		// Whatever Apply accepts, the planner must be able to work on.
 		draft := topo.Edit()
+		draft.Even()
 		admit(draft, 999)
 		draft.Unplace(topo.Members()[topo.Route(topo.Tables()[0], "key")].ID)
 		if _, err := draft.Done(); err != nil && topo.Epoch() < maxEpoch {

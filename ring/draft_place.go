@@ -28,9 +28,7 @@ func (d *Draft) Place(id NodeID) {
 		return
 	}
 	for ring := range d.sketches {
-		if p := d.planner(ring); !p.has(id) {
-			p.join(id, m.Node)
-		}
+		d.planner(ring).join(id, m.Node)
 	}
 	d.header.placed, d.changed = append(slices.Clip(d.header.placed), id), true
 }
@@ -82,6 +80,16 @@ func replaced(ids []NodeID, old, heir NodeID) []NodeID {
 // Rehome says where range i should be, primary first. Done fails unless those
 // are distinct placed members, and no more than the ring has replicas.
 func (d *Draft) Rehome(i int, home []NodeID) {
+	for at, id := range home {
+		if !slices.Contains(d.header.placed, id) || slices.Contains(home[:at], id) {
+			d.err = invalid("%v cannot be home to range %d: it is no placed member, or is named twice", id, i)
+			return
+		}
+	}
+	if replicas := d.TableAt(i).Replicas; len(home) == 0 || len(home) > replicas {
+		d.err = invalid("range %d cannot have %d homes for %d replicas", i, len(home), replicas)
+		return
+	}
 	if !slices.Equal(d.Range(i).Home, home) {
 		r := d.revise(i)
 		r.Home, r.Planned = slices.Clip(slices.Clone(home)), d.header.epoch
@@ -142,11 +150,9 @@ func (d *Draft) loadPlanner(ring int, loads []Load) *planner {
 		_, last := r.positions()
 		return last, r.Home
 	})
-	if head.Strategy != Jump { // where the buckets have named them all
-		for _, id := range d.placedMembers() {
-			if !p.has(id) {
-				p.enrol(id, d.node(id))
-			}
+	for _, id := range d.placedMembers() {
+		if !p.has(id) { // it is home to no range
+			p.enrol(id, d.node(id))
 		}
 	}
 	return p

@@ -186,10 +186,25 @@ func BenchmarkThousandNodes(b *testing.B) {
 			edit(base, func(d *Draft) { d.Unplace(500) })
 		}
 	})
-	b.Run("copy", func(b *testing.B) { // its bytes per operation are a topology's size
+	b.Run("copy", func(b *testing.B) { // its bytes per operation bound a topology's size
 		b.ReportAllocs()
+		whole := base.Since(0)
 		for b.Loop() {
-			edit(base, func(*Draft) {})
+			must(base.Apply(whole))
 		}
 	})
+}
+
+// BenchmarkEpoch takes a small cluster through the commonest change: a few
+// ranges gain or lose a copy.
+func BenchmarkEpoch(b *testing.B) {
+	base := cluster(Ketama, 4)
+	for b.Loop() {
+		next := edit(base, func(d *Draft) {
+			for i := 0; i < d.Len(); i += 64 {
+				d.SetReplicas(i, d.Range(i).Home[:2], d.Range(i).Home[2:])
+			}
+		})
+		must(base.Apply(overWire(next.Since(base.Epoch()))))
+	}
 }

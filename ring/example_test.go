@@ -22,8 +22,8 @@ func Example() {
 		fmt.Println(key, r.Owner(key).Addr)
 	}
 	// Output:
-	// cart:1 127.0.0.1:7102
-	// cart:2 127.0.0.1:7101
+	// cart:1 127.0.0.1:7101
+	// cart:2 127.0.0.1:7102
 	// cart:3 127.0.0.1:7103
 }
 
@@ -63,6 +63,18 @@ func ExampleRing_MarshalBinary() {
 	}
 	fmt.Println(shared.Owner("cart:1") == r.Owner("cart:1"))
 	// Output: true
+}
+
+func ExampleMemcached() {
+	r, err := ring.Memcached([]ring.Node{
+		{Addr: "127.0.0.1:11211", Weight: 1024},
+		{Addr: "127.0.0.1:11212", Weight: 512},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(r.Owner("cart:1").Addr)
+	// Output: 127.0.0.1:11212
 }
 
 func ExampleDraft() {

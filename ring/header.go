@@ -74,10 +74,13 @@ func (h *header) validate(members roster, old *header) error {
 	case h.tables[len(h.tables)-1].ID > h.lastTable:
 		return invalid("a table's id has not been given out")
 	}
+	seen := make([]bool, len(members.members))
 	for _, id := range h.placed {
-		if _, ok := members.index[id]; !ok {
-			return invalid("%v is placed, but is no member", id)
+		i, ok := members.index[id]
+		if !ok || seen[i] {
+			return invalid("%v is placed twice, or is no member", id)
 		}
+		seen[i] = true
 	}
 	for _, r := range h.rings {
 		switch {

@@ -55,7 +55,9 @@ type history struct {
 }
 
 func newHistory(t *testing.T, s Strategy, replicas, seed int) *history {
-	return &history{T: t, plan: newPlanner(s, replicas), random: rand.New(rand.NewPCG(uint64(seed), 0)), nodes: map[NodeID]Node{}}
+	p := newPlanner(s, replicas)
+	p.partitions = defaultPartitions
+	return &history{T: t, plan: p, random: rand.New(rand.NewPCG(uint64(seed), 0)), nodes: map[NodeID]Node{}}
 }
 
 type placed struct {

@@ -12,15 +12,8 @@ const (
 	slots    = 1 << slotBits
 )
 
-func lastOfSlot(slot int) uint64 { return uint64(slot+1)<<(64-slotBits) - 1 }
-
 func areSlots(lasts []uint64) bool {
-	for slot, last := range lasts {
-		if last != lastOfSlot(slot) {
-			return false
-		}
-	}
-	return len(lasts) == slots
+	return len(lasts) == slots && slices.Equal(lasts, equalArcs(slots))
 }
 
 // bucketOf returns the holder of the bucket that jump hashing gives a slot, or

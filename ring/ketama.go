@@ -2,6 +2,7 @@ package ring
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math"
 	"math/bits"
 	"slices"
@@ -24,18 +25,22 @@ func fraction(i, n int) uint64 {
 	return position
 }
 
-// hashTokens cuts a ring at tokens hashed from the nodes' names, and returns
-// each arc's last position and the index of its node. A token owns the positions
-// that lead up to it.
+// A token gives the node with an index the positions that lead up to it.
+type token struct {
+	position uint64
+	node     uint16
+}
+
+// hashTokens cuts a ring at tokens hashed from the nodes' names.
 func hashTokens(nodes []Node) (lasts []uint64, owners []uint16) {
-	type token struct {
-		position uint64
-		node     uint16
-	}
 	var tokens []token
 	for i, n := range nodes {
-		for seed := range uint64(tokensPerWeight * n.weight()) {
-			tokens = append(tokens, token{xxh3.HashStringSeed(n.Name, seed), uint16(i)})
+		// The number is hashed with the name. As xxh3's seed it would cancel out
+		// against a short name's last byte, and "n10" would have the tokens of "n11".
+		input := append(make([]byte, 4), n.Name...)
+		for number := range uint32(tokensPerWeight * n.weight()) {
+			binary.BigEndian.PutUint32(input, number)
+			tokens = append(tokens, token{xxh3.Hash(input), uint16(i)})
 		}
 	}
 	slices.SortFunc(tokens, func(a, b token) int {
@@ -44,6 +49,11 @@ func hashTokens(nodes []Node) (lasts []uint64, owners []uint16) {
 		}
 		return cmp.Compare(nodes[a.node].Name, nodes[b.node].Name) // not the list's order
 	})
+	return arcsUpTo(tokens)
+}
+
+// arcsUpTo returns the last position and the owner of each arc that sorted tokens make.
+func arcsUpTo(tokens []token) (lasts []uint64, owners []uint16) {
 	tokens = append(tokens, token{math.MaxUint64, tokens[0].node})
 	lasts, owners = make([]uint64, len(tokens)), make([]uint16, len(tokens))
 	for i, t := range tokens {

@@ -27,6 +27,7 @@ type lookup struct {
 	cells     []uint16
 	cellShift uint8 // leaves of a position its cell's number and 16 more bits
 	ownerMask uint16
+	md5       bool // keys are hashed as by libmemcached
 }
 
 func newLookup(lasts []uint64, owners []uint16) lookup { return newCuts(lasts).ownedBy(owners) }
@@ -67,7 +68,12 @@ func (c cuts) ownedBy(owners []uint16) lookup {
 
 // owner returns the index of the node that owns a key.
 func (l *lookup) owner(key string) uint16 {
-	position := xxh3.HashString(key)
+	var position uint64
+	if l.md5 {
+		position = memcachedPosition(key)
+	} else {
+		position = xxh3.HashString(key)
+	}
 	if i, sure := l.cellFor(position); sure {
 		return l.cells[i] & l.ownerMask
 	}

@@ -34,6 +34,10 @@ func (n Node) Validate() error {
 	if n.Weight < 0 || n.Weight > maxWeight {
 		return fmt.Errorf("ring: node %.64q has weight %d; use 1 to %d, as only the ratios matter", n.Name, n.Weight, maxWeight)
 	}
+	return n.checkLabels()
+}
+
+func (n Node) checkLabels() error {
 	return cmp.Or(
 		checkText("node name", n.Name, maxLabel),
 		checkText("node zone", n.Zone, maxLabel),

@@ -8,6 +8,7 @@ import (
 
 var (
 	ketamaLimits = figures{fullest: 1.01, moved: 1.01, stored: 1.05, copied: 1.05, arcs: 2 * tokensPerWeight}
+	fixedLimits  = figures{fullest: 1.05, moved: 1.05, stored: 1.05, copied: 1.05}
 	jumpLimits   = figures{fullest: 1.1, moved: 1.1, stored: 1.05, copied: 1.05}
 
 	// Where a node or zone should hold nearly everything, evenness takes more
@@ -51,6 +52,10 @@ func TestChurn(t *testing.T) {
 		{"2 lopsided zones", Ketama, 3, 2, 14, anyZone(2), lopsidedLimits},
 		{"3 lopsided zones", Ketama, 3, 2, 14, anyZone(3), lopsidedLimits},
 		{"5 lopsided zones", Ketama, 3, 2, 14, anyZone(5), lopsidedLimits},
+		{"fixed", Fixed, 3, 1, 15, plain, fixedLimits},
+		{"fixed with weights", Fixed, 2, 12, 16, weighted, fixedLimits},
+		{"fixed in 3 zones", Fixed, 3, 12, 15, smallestZone(3), fixedLimits},
+		{"fixed in 5 lopsided zones", Fixed, 3, 2, 14, anyZone(5), figures{fullest: 1.05, moved: 1.05, stored: 1.1, copied: 2}},
 		{"jump", Jump, 3, 10, 15, plain, jumpLimits},
 		{"jump in 3 zones", Jump, 3, 12, 15, smallestZone(3), jumpLimits},
 	} {

@@ -2,6 +2,7 @@ package ring
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -20,7 +21,10 @@ var kinds = []struct {
 	{"hashed", Ketama, nil, 1.25},
 	{"balanced", Ketama, []Option{Balanced()}, 1.01},
 	{"jump", Jump, nil, 1.1},
+	{"fixed", Fixed, nil, 1.1},
 }
+
+var strategies = []Strategy{Ketama, Jump, Fixed, Ordered, Dynamic}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -151,6 +155,16 @@ func TestHashedRingDependsOnTheSetAlone(t *testing.T) {
 	}
 }
 
+func TestShortNamesGetTokensOfTheirOwn(t *testing.T) {
+	list := make([]Node, 30)
+	for i := range list {
+		list[i].Name = fmt.Sprint("n", i)
+	}
+	if got := loads(must(New(Ketama, list))); slices.Max(got) > 1.25 || slices.Min(got) < 0.75 {
+		t.Errorf("loads are %.3f", got)
+	}
+}
+
 func TestRingKeepsItsOwnNodes(t *testing.T) {
 	list := nodes(1)
 	r := must(New(Ketama, list))
@@ -192,6 +206,17 @@ func TestRingRefusals(t *testing.T) {
 	_, err := New(Strategy(9), nodes(1))
 	wantError(t, err, "use one of ketama, jump, fixed, range, dynamic")
 
+	for _, s := range []Strategy{Ordered, Dynamic} {
+		_, err = New(s, nodes(1))
+		wantError(t, err, "takes a cluster")
+	}
+	_, err = New(Jump, nodes(1), Partitions(8))
+	wantError(t, err, "takes no partition count")
+	for _, n := range []int{-1, maxPartitions + 1} {
+		_, err = New(Fixed, nodes(1), Partitions(n))
+		wantError(t, err, "use 1 to 65536")
+	}
+
 	var zero Ring
 	if got := zero.Owner("key"); got != (Node{}) {
 		t.Errorf("the zero ring has owner %v", got)
@@ -201,7 +226,7 @@ func TestRingRefusals(t *testing.T) {
 }
 
 func TestStrategyText(t *testing.T) {
-	for _, want := range []Strategy{Ketama, Jump} {
+	for _, want := range strategies {
 		got := Strategy(9)
 		if err := got.UnmarshalText(must(want.MarshalText())); err != nil || got != want {
 			t.Errorf("%v came back as %v, %v", want, got, err)
@@ -237,7 +262,9 @@ func FuzzRing(f *testing.F) {
 	for _, kind := range kinds {
 		f.Add(must(must(New(kind.strategy, nodes(2), kind.opts...)).MarshalBinary()))
 	}
-	tiny := Ring{balanced: true, nodes: nodes(3), arcs: newLookup([]uint64{0, 1, 5, math.MaxUint64}, []uint16{0, 1, 2, 1})}
+	f.Add(must(must(New(Fixed, nodes(3), Partitions(2))).MarshalBinary()))
+	f.Add(must(must(Memcached(nodes(2))).MarshalBinary()))
+	tiny := Ring{recipe: recipe{balanced: true}, nodes: nodes(3), arcs: newLookup([]uint64{0, 1, 5, math.MaxUint64}, []uint16{0, 1, 2, 1})}
 	f.Add(must(tiny.MarshalBinary()))
 
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -249,11 +276,11 @@ func FuzzRing(f *testing.F) {
 		if err := again.UnmarshalBinary(encoded); err != nil || !bytes.Equal(must(again.MarshalBinary()), encoded) {
 			t.Fatalf("the ring does not survive encoding: %v", err)
 		}
-		grown, err := r.Add(Node{Name: "joiner"})
+		grown, err := r.Add(Node{Name: "joiner", Addr: "joiner"})
 		if err != nil {
 			return
 		}
-		shrunk := must(grown.Remove(r.Owner("key").Name))
+		shrunk := must(grown.Remove(cmp.Or(r.Owner("key").Name, r.Owner("key").Addr)))
 		if !slices.Contains(shrunk.Nodes(), shrunk.Owner("key")) {
 			t.Fatal("the key has no owner")
 		}

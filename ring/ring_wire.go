@@ -11,13 +11,15 @@ const ringFormat = 1
 // MarshalBinary encodes the ring, with all that later calls of Add and Remove
 // depend on. The first byte is the format's version.
 func (r *Ring) MarshalBinary() ([]byte, error) {
-	if err := checkRing(r.strategy, r.nodes); err != nil {
+	if err := r.check(r.nodes); err != nil {
 		return nil, err
 	}
 	var w writer
 	w.int(ringFormat)
 	w.int(int(r.strategy))
 	w.bool(r.balanced)
+	w.bool(r.memcached)
+	w.int(r.partitions)
 	w.int(len(r.nodes))
 	for _, n := range r.nodes {
 		w.node(n)
@@ -25,12 +27,13 @@ func (r *Ring) MarshalBinary() ([]byte, error) {
 	if r.hashed() {
 		return w, nil
 	}
-	if r.strategy == Jump {
+	switch r.strategy {
+	case Jump:
 		w.int(len(r.buckets))
 		for _, id := range r.buckets {
 			w.number(uint64(id))
 		}
-	} else {
+	case Ketama:
 		w.int(len(r.arcs.lasts))
 		for _, last := range r.arcs.lasts {
 			w.fixed(last)
@@ -46,9 +49,14 @@ func (r *Ring) MarshalBinary() ([]byte, error) {
 // Damaged data is an error and leaves r as it was.
 func (r *Ring) UnmarshalBinary(data []byte) error {
 	in := newReader(data, ringFormat)
-	next := Ring{strategy: Strategy(in.number(math.MaxUint8)), balanced: in.bool()}
-	next.nodes = readList(in.count(maxTotalWeight, minNodeSize), in.node)
-	if err := checkRing(next.strategy, next.nodes); err != nil {
+	next := Ring{recipe: recipe{
+		strategy:   Strategy(in.number(math.MaxUint8)),
+		balanced:   in.bool(),
+		memcached:  in.bool(),
+		partitions: in.count(maxPartitions, 1),
+	}}
+	next.nodes = readList(in.count(maxServers, minNodeSize), in.node)
+	if err := next.check(next.nodes); err != nil {
 		in.fail(err)
 	}
 	var lasts []uint64
@@ -60,22 +68,23 @@ func (r *Ring) UnmarshalBinary(data []byte) error {
 		return err
 	}
 	if next.hashed() {
-		lasts, owners = hashTokens(next.nodes)
+		next.arcs = next.hash(next.nodes)
+	} else {
+		next.arcs = newLookup(lasts, owners)
 	}
-	next.arcs = newLookup(lasts, owners)
 	*r = next
 	return nil
 }
 
 // readArcs reads the buckets into r, and returns each arc's last position and owner.
 func (r *Ring) readArcs(in *reader) (lasts []uint64, owners []uint16) {
-	if r.strategy == Jump {
+	switch r.strategy {
+	case Jump:
 		r.buckets = readList(in.count(maxTotalWeight, 1), func() NodeID { return NodeID(in.int(len(r.nodes))) })
-		lasts = make([]uint64, slots)
-		for slot := range lasts {
-			lasts[slot] = lastOfSlot(slot)
-		}
-	} else {
+		lasts = equalArcs(slots)
+	case Fixed:
+		lasts = equalArcs(r.partitions)
+	default:
 		lasts = readList(in.count(maxRanges, 8), in.fixed)
 	}
 	owners = readList(len(lasts), func() uint16 { return uint16(in.int(len(r.nodes) - 1)) })
@@ -84,10 +93,18 @@ func (r *Ring) readArcs(in *reader) (lasts []uint64, owners []uint16) {
 	if !distinct || !slices.IsSorted(lasts) || !slices.Contains(lasts, math.MaxUint64) {
 		in.fail(errors.New("its arcs do not cover the ring in order"))
 	}
-	if !r.placesAll(owners) {
+	if r.strategy != Fixed && !r.placesAll(owners) {
 		in.fail(errors.New("a node has no place on it"))
 	}
 	return lasts, owners
+}
+
+func equalArcs(count int) (lasts []uint64) {
+	lasts = make([]uint64, count)
+	for i := range lasts {
+		lasts[i] = fraction(i+1, count) - 1
+	}
+	return lasts
 }
 
 // placesAll reports whether every node has a place, as the planner assumes: its

@@ -20,8 +20,8 @@ const (
 	// Fixed has a number of equal partitions of the hash space, set once. Only
 	// whole partitions move.
 	Fixed
-	// Ordered, named "range", keeps keys in order. Its ranges split as they grow
-	// and merge as they shrink, so it needs a cluster.
+	// Ordered keeps keys in order, and is named "range". Its ranges split as they
+	// grow and merge as they shrink, so it needs a cluster.
 	Ordered
 	// Dynamic is Ordered by the keys' hashes.
 	Dynamic

@@ -1,7 +1,6 @@
 package ring
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"testing"
@@ -39,12 +38,12 @@ func cluster(s Strategy, size NodeID) *Topology {
 }
 
 func TestFound(t *testing.T) {
-	for s, ranges := range map[Strategy]int{Ketama: 256, Jump: 16384} {
+	for s, ranges := range map[Strategy]int{Ketama: 256, Jump: 16384, Fixed: 1024, Ordered: 1, Dynamic: 1} {
 		topo := must(Found(7, Member{Node: node(1), ID: 1}, Settings{Strategy: s}))
 		if topo.Epoch() != 1 || topo.Cluster() != 7 || topo.Len() != ranges || topo.Shares()[1] != (Share{ranges, 1}) {
 			t.Errorf("%v: epoch %d, cluster %v, %d ranges, shares %v", s, topo.Epoch(), topo.Cluster(), topo.Len(), topo.Shares())
 		}
-		if want := (Settings{Strategy: s, Replicas: 3, Grace: 30 * time.Second, Throttle: 64 << 20}); topo.Settings() != want {
+		if want := (Settings{Strategy: s, Replicas: 3, Grace: 30 * time.Second, Throttle: 64 << 20}); s != Fixed && !s.splits() && topo.Settings() != want {
 			t.Errorf("settings are %v, want %v", topo.Settings(), want)
 		}
 		if m, _ := topo.Member(1); m.Phase != Active || !m.Voter {
@@ -66,13 +65,32 @@ func TestFound(t *testing.T) {
 }
 
 func TestRowKeys(t *testing.T) {
-	table := Table{ID: 300, Ring: 2}
+	checkRowKeys(t, Table{ID: 300, Ring: 2})
+	checkRowKeys(t, Table{ID: 300, Ring: 2, Strategy: Ordered})
+}
+
+func TestOrderedRowsSortLikeTheirKeys(t *testing.T) {
+	first, second := Table{ID: 300, Ring: 1, Strategy: Ordered}, Table{ID: 2, Ring: 1, Strategy: Ordered}
+	sorted := []string{"", "\x00", "\x00\x00", "\x00\x01", "\x00\xff", "\x01", "a", "a\x00", "a\x00b", "a\x01", "ab", "\xff", "\xff\xff"}
+	var before []byte
+	for _, key := range sorted {
+		low, high := second.AppendRowKey(nil, key), first.AppendRowKey(nil, key)
+		cut := first.Cut(high)
+		if string(before) >= cut || cut > string(low) || cut != first.Cut(low) || first.Describe(cut) != key {
+			t.Errorf("%q has rows %x and %x, and is cut at %x, after %x", key, low, high, cut, before)
+		}
+		before = high
+	}
+}
+
+func checkRowKeys(t *testing.T, table Table) {
+	t.Helper()
 	for _, key := range []string{"", "a", "\x00\xff", strings.Repeat("k", 4096)} {
 		row := table.AppendRowKey([]byte("kept"), key)[len("kept"):]
 		if got, ok := table.PartitionKey(row); !ok || string(got) != key || !table.Span().Contains(row) {
 			t.Errorf("%.9q came back as %.9q, %v, or is outside the table's span", key, got, ok)
 		}
-		for _, other := range []Table{{ID: 300}, {Ring: 2}} {
+		for _, other := range []Table{{ID: 300, Strategy: table.Strategy}, {Ring: 2, Strategy: table.Strategy}} {
 			if _, ok := other.PartitionKey(row); ok {
 				t.Errorf("%v accepts a row of %v", other, table)
 			}
@@ -83,26 +101,74 @@ func TestRowKeys(t *testing.T) {
 	}
 }
 
+// withTables adds a table of every strategy but Jump, named after it, and "twin"
+// on the ring of "range". It leaves a gap where ring 2 was.
+func withTables(t *Topology) *Topology {
+	return edit(t, func(d *Draft) {
+		for _, spec := range []TableSpec{
+			{Name: "range", Strategy: Ordered, SplitAt: []string{"user:5", "user:2", "user:\x00", "user:2"}},
+			{Name: "dropped"},
+			{Name: "fixed", Strategy: Fixed, Partitions: 10},
+			{Name: "dynamic", Strategy: Dynamic, Partitions: 5, Replicas: 1},
+			{Name: "twin", Like: "range"},
+			{Name: "ketama"},
+		} {
+			check(d.CreateTable(spec))
+		}
+		check(d.DropTable("dropped"))
+	})
+}
+
+func check(err error) { must(0, err) }
+
 func FuzzRowKey(f *testing.F) {
-	topo := cluster(Ketama, 3)
-	table := topo.Tables()[0]
-	for _, seed := range []string{"", "\x00", "\x00\x00", "\x00\x00\x80", "\x00\x00\xff", "\x00\x01", "\x00\x01 another ring", topo.Range(9).Start} {
+	topo := withTables(cluster(Ketama, 3))
+	for _, seed := range []string{"", "\x00", "\x01", "\x00\x00", "\x00\x00\x80", "\x00\x01", "\x00\x01\x00", "\x00\x01a\x00\x02", "\x00\x02 a dropped ring", "\x00\x03\xff", topo.Range(9).Start} {
 		f.Add([]byte(seed))
 	}
-	f.Add(table.AppendRowKey(nil, "key"))
+	for _, table := range topo.Tables() {
+		f.Add(table.AppendRowKey(nil, "k\x00y"))
+	}
 	f.Fuzz(func(t *testing.T, row []byte) {
 		i := topo.Locate(row)
-		if (i >= 0) != table.Span().Contains(row) || i >= 0 && !topo.Range(i).Contains(row) {
+		onRing := slices.ContainsFunc(topo.Tables(), func(table Table) bool { return table.Span().Contains(row) })
+		if (i >= 0) != onRing || i >= 0 && !topo.Range(i).Contains(row) {
 			t.Errorf("Locate(%x) = %d", row, i)
 		}
-		if key, ok := table.PartitionKey(row); ok && !bytes.Contains(row, key) {
-			t.Errorf("PartitionKey(%x) = %x", row, key)
+		owner, owned := topo.TableOf(row)
+		for _, table := range topo.Tables() {
+			key, ok := table.PartitionKey(row)
+			if ok != (owned && owner == table) || ok && topo.Locate([]byte(table.Cut(row))) != i {
+				t.Errorf("%x has key %q in %v, and is in range %d of %v", row, key, table, i, owner)
+			}
+			if ok && table.Strategy == Ordered && table.Describe(table.Cut(row)) != string(key) {
+				t.Errorf("%x has key %q, but is cut at %x", row, key, table.Cut(row))
+			}
 		}
 	})
 }
 
+func TestEveryTableRoutesToItsPrimary(t *testing.T) {
+	for _, s := range []Strategy{Fixed, Ordered} {
+		topo := withTables(cluster(s, 5))
+		for _, table := range topo.Tables() {
+			from, to := topo.RangesOf(table)
+			for _, key := range append(keys(300), "", "\x00", strings.Repeat("\x00", 4096)) {
+				row := table.AppendRowKey(nil, key)
+				i := topo.Locate(row)
+				if got, _ := topo.TableOf(row); got != table || i < from || i >= to || topo.TableAt(i).Ring != table.Ring {
+					t.Fatalf("%.9q of %v is in range %d, of %v", key, table, i, got)
+				}
+				if r, routed := topo.Range(i), topo.Members()[topo.Route(table, key)]; !r.Contains(row) || routed.ID != r.Primary() {
+					t.Fatalf("%.9q of %v is routed to %v, and located at %+v", key, table, routed, r)
+				}
+			}
+		}
+	}
+}
+
 func TestClusterRoutesLikeARing(t *testing.T) {
-	for _, s := range []Strategy{Ketama, Jump} {
+	for _, s := range []Strategy{Ketama, Jump, Fixed} {
 		topo, r := cluster(s, 5), must(New(s, nodes(6)[1:], Balanced()))
 		table := topo.Tables()[0]
 		for _, key := range keys(2000) {
@@ -121,14 +187,38 @@ func TestClusterRoutesLikeARing(t *testing.T) {
 }
 
 func TestLookupsAllocateNothing(t *testing.T) {
-	topo := cluster(Ketama, 3)
-	table, key, row := topo.Tables()[0], strings.Repeat("k", 100), make([]byte, 0, 128)
-	if n := testing.AllocsPerRun(100, func() {
-		row = table.AppendRowKey(row[:0], key)
-		topo.Range(topo.Locate(row)).Contains(row)
-		topo.Route(table, key)
-	}); n > 0 {
-		t.Errorf("%v allocations", n)
+	topo := withTables(cluster(Ketama, 3))
+	key, row := strings.Repeat("\x00", 250), make([]byte, 0, 512)
+	for _, table := range topo.Tables() {
+		if n := testing.AllocsPerRun(100, func() {
+			row = table.AppendRowKey(row[:0], key)
+			topo.Range(topo.Locate(row)).Contains(row)
+			topo.TableOf(row)
+			topo.Route(table, key)
+		}); n > 0 {
+			t.Errorf("%s: %v allocations", table.Name, n)
+		}
+	}
+}
+
+func BenchmarkTopology(b *testing.B) {
+	const count = 1 << 16
+	topo, sample := withTables(cluster(Ketama, 10)), keys(count)
+	for _, table := range topo.Tables()[:3] {
+		rows := make([][]byte, count)
+		for i, key := range sample {
+			rows[i] = table.AppendRowKey(nil, key)
+		}
+		b.Run("route/"+table.Name, func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				topo.Route(table, sample[i&(count-1)])
+			}
+		})
+		b.Run("locate/"+table.Name, func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				topo.Locate(rows[i&(count-1)])
+			}
+		})
 	}
 }
 

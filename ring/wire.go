@@ -107,7 +107,7 @@ func (r *reader) text(limit int) string {
 const minNodeSize = 4 // a byte for each field
 
 func (r *reader) node() Node {
-	return Node{Name: r.text(maxLabel), Addr: r.text(maxAddr), Weight: r.int(maxWeight), Zone: r.text(maxLabel)}
+	return Node{Name: r.text(maxLabel), Addr: r.text(maxAddr), Weight: r.int(maxServerWeight), Zone: r.text(maxLabel)}
 }
 
 // finish returns the first error in reading the thing named.
