@@ -113,9 +113,13 @@ func TestSlowDiskHoldsUpNoOtherRequestOnTheConnection(t *testing.T) {
 
 func TestCallerThatDoesNotReadHoldsUpNoWrite(t *testing.T) {
 	simulate(t, func(r *rig) {
-		r.a.do(r.put("k", strings.Repeat("v", 1<<20))) // more than a socket holds
+		r.a.lease()
+		r.b.disk.syncs.shut()
+		r.a.send(r.put("k", strings.Repeat("v", 1<<20))).waits() // more than a socket holds
+		r.a.send(get("k")).waits()                               // so the commit sends this reply
 		r.net.Cut(r.a.ip, callersIP)
-		r.a.send(get("k")).waits()
+		r.b.disk.syncs.open()
+		time.Sleep(moment)
 		r.a.send(r.put("k", "next")).waits()
 		r.b.stores("k", "next")
 	})
