@@ -119,16 +119,20 @@ func (c Cluster) Inspect(ctx context.Context, addr string) (Holdings, error) {
 	return ask(ctx, Cluster{[]string{addr}, c.Network}, protocol.Inspect, struct{}{})
 }
 
+func (c Cluster) network() transport.Network {
+	if c.Network == nil {
+		return transport.System{}
+	}
+	return c.Network
+}
+
 // ask puts a request to the first seed that can answer it.
 func ask[Request, Reply any](ctx context.Context, c Cluster, m transport.Method[Request, Reply], req Request) (reply Reply, err error) {
-	if c.Network == nil {
-		c.Network = transport.System{}
-	}
-	pool := transport.NewPool(c.Network)
+	pool := transport.NewPool(c.network())
 	defer pool.Close()
 	var errs []error
 	for _, seed := range c.Seeds {
-		addrs, err := c.Network.Resolve(ctx, seed)
+		addrs, err := c.network().Resolve(ctx, seed)
 		errs = append(errs, err)
 		for _, addr := range addrs {
 			reply, err = m.Call(ctx, pool.Link(addr, transport.Identity{}), req)
@@ -139,7 +143,7 @@ func ask[Request, Reply any](ctx context.Context, c Cluster, m transport.Method[
 			errs = append(errs, err)
 		}
 	}
-	return reply, fmt.Errorf("%w: check that one of %q is running and founded: %w", client.ErrUnavailable, c.Seeds, errors.Join(errs...))
+	return reply, unanswered(c.Seeds, errs)
 }
 
 // poll calls try until it is done or ctx ends.
@@ -155,7 +159,7 @@ func poll(ctx context.Context, try func() (done bool, err error)) error {
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", ctx.Err(), last)
+			return gaveUp(ctx, last)
 		case <-time.After(pollInterval):
 		}
 	}

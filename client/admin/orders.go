@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
 )
@@ -36,7 +37,17 @@ func (c Cluster) Split(ctx context.Context, table, key string) error {
 // Merge joins the range that holds key to the one before it, after moving it
 // to the same nodes if need be.
 func (c Cluster) Merge(ctx context.Context, table, key string) error {
-	return c.order(ctx, protocol.Order{Merge: &protocol.Boundary{Table: table, Key: key}})
+	cl, err := client.Dial(ctx, c.Seeds, client.WithNetwork(c.network()))
+	if err != nil {
+		return err
+	}
+	t := cl.Topology()
+	cl.Close()
+	cut := protocol.Cut{Table: table} // the steward says if there is no such table
+	if found, ok := t.Table(table); ok {
+		cut.Start = t.Range(t.Locate(found.AppendRowKey(nil, key))).Start
+	}
+	return c.order(ctx, protocol.Order{Merge: &cut})
 }
 
 // SetManual chooses whether planned moves wait for [Cluster.Approve]. Failover,

@@ -12,7 +12,7 @@ type Order struct {
 	Drop     string
 	Replicas *ReplicaCount
 	Split    *Boundary
-	Merge    *Boundary // the range that holds the key, with the one before it
+	Merge    *Cut
 
 	Manual   *bool
 	Paused   *bool
@@ -28,6 +28,10 @@ type ReplicaCount struct {
 
 // Boundary is a key's place in a table.
 type Boundary struct{ Table, Key string }
+
+// Cut is where a range of a table starts. An order to merge names the cut and
+// not a key, so that repeating it cannot take away a second one.
+type Cut struct{ Table, Start string }
 
 // ClusterStatus describes a cluster.
 type ClusterStatus struct {
@@ -62,6 +66,7 @@ type Plan struct {
 
 	Ranges     int           `json:"ranges"`     // that are not where they belong
 	Unapproved int           `json:"unapproved"` // of those, in manual mode
+	Unmeasured int           `json:"unmeasured"` // of those, too new to be counted in Bytes
 	Bytes      int64         `json:"bytes"`      // to be copied
 	Copied     int64         `json:"copied"`     // since the cluster was last at rest
 	Remaining  time.Duration `json:"remaining_ns"`

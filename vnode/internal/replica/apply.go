@@ -107,6 +107,8 @@ func (c *change) carry(rng ring.Range) *replica {
 	slices.SortStableFunc(marks, func(a, b mark) int { return a.order.Compare(b.order) })
 	if r.marks = marks; parent != nil && parent.Span == rng.Span {
 		r.size = parent.size
+	} else if parent != nil { // until it is measured, so that no lesson takes on too much
+		r.size = size{bytes: parent.size.bytes, rows: parent.size.rows}
 	}
 	if parent == nil && leads && !c.Store.Durable() {
 		// A cache's range starts again empty, whatever is left from an earlier stay.

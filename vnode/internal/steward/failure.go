@@ -122,12 +122,15 @@ func (st *step) evictOverdue() {
 	braked := Braked(st.Members())
 	for _, m := range st.Members() {
 		r := st.recordOf(m.ID)
-		if !m.Down || braked {
+		// One that goes down during a rebuilding may be overloaded by it, and
+		// giving it up too would only pass the load on to the next.
+		if !m.Down || braked || st.rebuilding > 0 && r.absentSince >= st.rebuilding {
 			r.absentSince = st.now
 		}
 		overdue := m.Phase != ring.Leaving && st.now-r.absentSince > st.topo.Settings().Grace
 		if overdue && st.count(staying) > 0 && !st.irreplaceable(m) {
 			st.dismiss(m, "has been down past the grace period")
+			st.rebuilding = cmp.Or(st.rebuilding, st.now)
 		}
 	}
 }

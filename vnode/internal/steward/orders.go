@@ -41,6 +41,7 @@ func (st *step) command(o *protocol.Order) error {
 		if s.Throttle = *o.Throttle; s.Throttle <= 0 {
 			return errors.New("the throttle must be positive; to stop all copying, pause it")
 		}
+		st.pace = pace{}
 	case o.Approve != nil:
 		if *o.Approve > st.topo.Epoch() {
 			return fmt.Errorf("there is no plan at epoch %d yet; the cluster is at %d", *o.Approve, st.topo.Epoch())
@@ -96,14 +97,20 @@ func (st *step) setReplicas(want protocol.ReplicaCount) error {
 	return errPending
 }
 
+// splitting returns a table whose ranges split and merge.
+func (st *step) splitting(name string) (ring.Table, error) {
+	table, err := st.table(name)
+	if err == nil && table.SplitSize == 0 {
+		err = fmt.Errorf("table %q is %v, and only range and dynamic tables split and merge", name, table.Strategy)
+	}
+	return table, err
+}
+
 // find returns the range that holds a key, and the boundary at that key.
 func (st *step) find(b protocol.Boundary) (i int, at string, err error) {
-	table, err := st.table(b.Table)
+	table, err := st.splitting(b.Table)
 	if err != nil {
 		return 0, "", err
-	}
-	if table.SplitSize == 0 {
-		return 0, "", fmt.Errorf("table %q is %v, and only range and dynamic tables split and merge", b.Table, table.Strategy)
 	}
 	if err := (&protocol.Request{Key: b.Key}).Check(); err != nil {
 		return 0, "", err
@@ -117,17 +124,22 @@ func (st *step) locate(key string) int {
 	return sort.Search(st.Len(), func(i int) bool { return st.Range(i).End > key })
 }
 
-func (st *step) mergeAt(b protocol.Boundary) error {
-	i, _, err := st.find(b)
-	switch {
-	case err != nil:
+func (st *step) mergeAt(cut protocol.Cut) error {
+	table, err := st.splitting(cut.Table)
+	if err != nil {
 		return err
-	case i == 0 || st.TableAt(i-1).Ring != st.TableAt(i).Ring:
-		return fmt.Errorf("key %q is in the first range of table %q, so there is none before it to merge with", b.Key, b.Table)
+	}
+	switch whole, i := table.Span(), st.locate(cut.Start); {
+	case cut.Start == whole.Start:
+		return fmt.Errorf("the key is in the first range of table %q, so there is none before it to merge with", cut.Table)
+	case !whole.Contains([]byte(cut.Start)):
+		return fmt.Errorf("table %q was made anew meanwhile; `demo-node table ranges` shows its ranges", cut.Table)
+	case st.Range(i).Start != cut.Start:
+		return nil // it is gone already
 	case !st.unite(i - 1):
 		return errPending
 	}
-	return st.done(nil, "table %s is merged by the operator", b.Table)
+	return st.done(nil, "table %s is merged by the operator", cut.Table)
 }
 
 // unite merges range i with the next if they are on the same nodes, and

@@ -32,6 +32,9 @@ func (s *Steward) plan(t *ring.Topology, now time.Duration) protocol.Plan {
 		if p.Ranges++; set.Manual && r.Planned > set.Approved {
 			p.Unapproved++
 		}
+		if _, measured := s.loads[r.Span]; !measured {
+			p.Unmeasured++
+		}
 	}
 
 	// The busiest sender at the throttle, or the pace so far if that is slower.
@@ -39,8 +42,8 @@ func (s *Steward) plan(t *ring.Topology, now time.Duration) protocol.Plan {
 	for _, bytes := range sending {
 		seconds = max(seconds, float64(bytes)/float64(set.Throttle))
 	}
-	if s.copied > 0 {
-		seconds = max(seconds, (now-s.movingSince).Seconds()*float64(p.Bytes)/float64(s.copied))
+	if s.pace.bytes > 0 {
+		seconds = max(seconds, (now-s.pace.since).Seconds()*float64(p.Bytes)/float64(s.pace.bytes))
 	}
 	p.Remaining = time.Duration(seconds * float64(time.Second))
 

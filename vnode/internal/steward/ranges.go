@@ -16,9 +16,9 @@ func (st *step) reconcile() {
 		}
 	}
 	if len(learning) == 0 {
-		st.copied, st.movingSince = 0, 0
-	} else if st.movingSince == 0 {
-		st.movingSince = st.now
+		st.pace, st.rebuilding = pace{}, 0
+	} else if st.pace.since == 0 {
+		st.pace = pace{since: st.now}
 	}
 	named, lacking := map[ring.NodeID]bool{}, map[ring.NodeID]bool{}
 	for i := range st.Len() {
@@ -34,6 +34,9 @@ func (st *step) reconcile() {
 				named[id] = true
 			}
 		}
+	}
+	if len(learning)+len(lacking) == 0 {
+		st.copied = 0
 	}
 	for _, m := range st.Members() {
 		switch {

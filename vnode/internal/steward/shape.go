@@ -30,8 +30,14 @@ type meter struct {
 	nextLook time.Duration
 	uneven   bool // at the last look
 
-	copied      int64 // bytes, since the last rest
-	movingSince time.Duration
+	copied int64 // bytes, since the last rest
+	pace   pace
+}
+
+// pace is how copying has gone since it began, or the throttle changed.
+type pace struct {
+	since time.Duration // 0 while nothing is being copied
+	bytes int64
 }
 
 type load struct {

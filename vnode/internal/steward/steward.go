@@ -100,6 +100,7 @@ type Steward struct {
 	reconciled  uint64 // the epoch that needs no more work
 	records     map[ring.NodeID]*record
 	accusations map[accusation]period
+	rebuilding  time.Duration // since when the copies of an overdue member are being made; 0 if none are
 	meter
 }
 
@@ -169,6 +170,7 @@ func (st *step) record(r *Report) {
 		if rng := st.Range(i); slices.Contains(rng.Learners, c.Learner) {
 			st.SetReplicas(i, append(slices.Clone(rng.InSync), c.Learner), without(rng.Learners, c.Learner))
 			st.copied += st.loadOf(rng.Span).Bytes
+			st.pace.bytes += st.loadOf(rng.Span).Bytes
 		}
 	}
 }
