@@ -94,7 +94,7 @@ func TestCallsAndWritesOfAKeyTakeTurns(t *testing.T) {
 		for i := range callers {
 			all.Go(func() {
 				for j := range each {
-					sum := ""
+					var sum string
 					if (i+j)%2 == 0 {
 						sum = string(sure(cl.Call(c.Context(), "k", "bump", nil)))
 					} else {
