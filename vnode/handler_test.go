@@ -269,6 +269,7 @@ func TestCallsBehindAHandlerThatOutlivesItsNodeTouchNothing(t *testing.T) {
 		release := make(chan struct{})
 		var runs atomic.Int32
 		cfg := y.config("a", 1)
+		cfg.Store = vnode.Memory // which, unlike a disk, still answers once it is closed
 		cfg.Handlers = handlers{"wait": func(context.Context, *vnode.Tx, []byte) ([]byte, error) {
 			runs.Add(1)
 			<-release
