@@ -42,6 +42,9 @@ func (c *initCmd) Run(ctx context.Context, out *terminal.Output) error {
 		return err
 	case founded:
 		fmt.Fprintf(out, "founded the cluster: %s, %s\n", c.Strategy, count(c.Replicas, "replica"))
+		if c.Manual {
+			say(manualNotice)
+		}
 	default:
 		fmt.Fprintln(out, "the cluster is already founded; nothing changed")
 	}

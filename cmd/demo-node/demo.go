@@ -21,7 +21,7 @@ const demoOrders = 50000
 type demoCmd struct {
 	Input    string        `placeholder:"FILE" help:"Your own records, in any layout that import reads; - is standard input. By default, generated orders."`
 	Key      string        `placeholder:"FIELD" help:"The field of --input that holds each record's key."`
-	Strategy ring.Strategy `default:"ketama" help:"How keys are spread over nodes: ketama or jump."`
+	Strategy ring.Strategy `default:"ketama" help:"How keys are spread over nodes: ketama, jump, fixed, range or dynamic."`
 	Verbose  bool          `help:"Show the nodes' logs."`
 }
 
@@ -83,6 +83,9 @@ func (c *demoCmd) tell(ctx context.Context, out io.Writer, rows *story.Rows, sou
 		return err
 	}
 	fmt.Fprintf(out, "Loaded %s in %v: %v.\n", source, rounded(time.Since(began)), loaded)
+	if err := s.Start(ctx); err != nil {
+		return err
+	}
 	fmt.Fprintf(out, "%d callers now read, write and count through one client, checking each answer.\n", story.Callers)
 
 	if err := narrate(ctx, out, s); err != nil {

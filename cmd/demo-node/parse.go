@@ -50,7 +50,7 @@ func parse(args []string) (*kong.Context, error) {
 	}
 	help := "demo-node"
 	if failure, ok := errors.AsType[*kong.ParseError](err); ok && failure.Context != nil && failure.Context.Selected() != nil {
-		help += " " + failure.Context.Selected().Name
+		help += " " + failure.Context.Selected().Path()
 	}
 	return nil, fmt.Errorf("%s\nRun \"%s --help\" for usage", strings.ReplaceAll(err.Error(), literal, ""), help)
 }
@@ -85,6 +85,14 @@ func checkAddrs(flag string, addrs []string) error {
 func atLeast[T int | time.Duration](flag string, value, least T) error {
 	if value < least {
 		return fmt.Errorf("%s must be at least %v, not %v", flag, least, value)
+	}
+	return nil
+}
+
+// positive checks a count that may be left out.
+func positive(flag string, n *int) error {
+	if n != nil && *n < 1 {
+		return errors.New(flag + " must be at least 1; leave it out for the default")
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/jsonl"
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/terminal"
+	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
 )
 
@@ -152,9 +153,8 @@ func (c *locateCmd) Run(ctx context.Context, out *terminal.Output) error {
 	if len(c.Key) > protocol.MaxKey {
 		return fmt.Errorf("the key has %d bytes, and the limit is %d KiB; shorten or hash it", len(c.Key), protocol.MaxKey>>10)
 	}
-	return c.withClient(ctx, func(cl *client.Client) error {
+	return c.withTable(ctx, func(cl *client.Client, table ring.Table) error {
 		topology := cl.Topology()
-		table, _ := topology.TableByID(0)
 		holders := topology.Range(topology.Locate(table.AppendRowKey(nil, c.Key))).InSync
 		if !c.Copies {
 			holders = holders[:1]

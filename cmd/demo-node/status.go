@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/onehop-go/onehop/client/admin"
@@ -40,9 +38,7 @@ func (c *statusCmd) Run(ctx context.Context, out *terminal.Output) error {
 	switch {
 	case len(status.Nodes) == 0 && err != nil:
 	case c.JSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		err = cmp.Or(err, encoder.Encode(status))
+		err = cmp.Or(err, printJSON(out, status))
 	default:
 		printStatus(out, status)
 	}
@@ -68,11 +64,14 @@ func printStatus(out io.Writer, status admin.Status) {
 	for _, reason := range status.Waiting {
 		fmt.Fprintf(out, "waiting: %s\n", reason)
 	}
+	if p := status.Plan; p.Ranges > 0 || p.Manual || p.Paused {
+		fmt.Fprintf(out, "rebalancing: %s; %s\n", controls(p), progress(p))
+	}
 	for _, note := range status.Notes {
 		fmt.Fprintf(out, "note: %s\n", note)
 	}
 
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := columns(out)
 	fmt.Fprintln(table, "\nNODE\tADDRESS\tZONE\tSTATE\tTOKENS\tSHARE\tRAFT")
 	for _, node := range status.Nodes {
 		role := "-"
@@ -83,9 +82,15 @@ func printStatus(out io.Writer, status admin.Status) {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%.1f%%\t%s\n", node.Name, node.Addr, cmp.Or(node.Zone, "-"), node.State, node.Tokens, 100*node.Share, role)
 	}
-	fmt.Fprintln(table, "\nTABLE\tSTRATEGY\tRANGES\tREPLICAS")
-	for _, t := range status.Tables {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\n", t.Name, t.Strategy, t.Ranges, t.Replicas)
-	}
+	fmt.Fprintln(table)
 	_ = table.Flush() // out keeps the error
+	printTables(out, status.Tables)
+
+	if len(status.HotKeys) > 0 {
+		fmt.Fprintln(table, "\nHOT KEY\tTABLE\tNODE\tREQUESTS/S")
+	}
+	for _, hot := range status.HotKeys {
+		fmt.Fprintf(table, "%.60q\t%s\t%s\t%.0f\n", hot.Key, hot.Table, hot.Node, hot.Requests)
+	}
+	_ = table.Flush()
 }

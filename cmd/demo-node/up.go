@@ -9,7 +9,6 @@ import (
 	"math"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/local"
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/terminal"
@@ -56,8 +55,12 @@ func (c *upCmd) Run(ctx context.Context, out *terminal.Output) (err error) {
 	if !cluster.Founded {
 		say("continuing the cluster in %s, with the settings it was founded with", c.Data)
 	}
-	if _, err := cluster.Settle(ctx); err != nil {
+	status, err := cluster.Settle(ctx)
+	if err != nil {
 		return err
+	}
+	if p := status.Plan; p.Manual || p.Paused {
+		say("rebalancing: %s; %s", controls(p), progress(p))
 	}
 	c.introduce(out, cluster)
 
@@ -80,7 +83,7 @@ func (c *upCmd) Run(ctx context.Context, out *terminal.Output) (err error) {
 }
 
 func (c *upCmd) introduce(out *terminal.Output, cluster *local.Cluster) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := columns(out)
 	fmt.Fprintln(table, "NODE\tADDRESS\tPID")
 	for _, p := range cluster.Nodes {
 		fmt.Fprintf(table, "%s\t%s\t%d\n", p.Name, p.Addr, p.PID())

@@ -21,6 +21,11 @@ func TestWrongUsageSaysWhatIsWrong(t *testing.T) {
 		"serve --name a --store tape": "memory",
 		"init --replicas 0":           "--replicas",
 		"init --strategy modulo":      "ketama",
+		"init --partitions 8":         "fixed",
+		"table create t --replicas 0": "table create --help",
+		"table create t --split-at k": "range",
+		"rebalance throttle -5":       `"-5" is not a positive size`,
+		"rebalance mode off":          "manual",
 		"up --nodes 0":                "--nodes",
 		"up --port 65535":             "--port",
 		"bench --callers 0":           "--callers",
@@ -42,7 +47,7 @@ func TestHelpNamesTheVariables(t *testing.T) {
 
 func TestCommandsBeforeThereIsACluster(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"get k", "export", "status", "status --wait 100ms", "init --timeout 100ms", "leave a", "recover"} {
+	for _, line := range []string{"get k", "export", "status", "status --wait 100ms", "init --timeout 100ms", "leave a", "recover", "table drop t", "rebalance"} {
 		shell{t: t}.run(strings.Fields(line)...).exits(exitFailed, "127.0.0.1:0")
 	}
 	_, unfounded, _ := serve(t, "a", "--store", "memory")

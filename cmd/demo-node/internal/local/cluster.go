@@ -30,6 +30,7 @@ const (
 
 	namePrefix    = "node"
 	settleTimeout = 2 * time.Minute
+	settleTry     = 5 * time.Second
 	settlePoll    = 50 * time.Millisecond
 )
 
@@ -122,9 +123,22 @@ func (c *Cluster) start(ctx context.Context, numbers []int) error {
 	nodes := admin.Cluster{Seeds: c.Seeds()}
 	_, err := nodes.Status(ctx)
 	if errors.Is(err, client.ErrNotFounded) {
-		c.Founded, err = nodes.Init(ctx, c.cfg.Settings)
+		err = c.found(ctx, nodes)
 	}
 	return blame(ctx, err)
+}
+
+// found lets the first nodes take their places before any move needs approval.
+func (c *Cluster) found(ctx context.Context, nodes admin.Cluster) (err error) {
+	settings := c.cfg.Settings
+	settings.Manual = false
+	if c.Founded, err = nodes.Init(ctx, settings); !c.Founded || !c.cfg.Settings.Manual {
+		return err
+	}
+	if _, err := c.Settle(ctx); err != nil {
+		return err
+	}
+	return nodes.SetManual(ctx, true)
 }
 
 // Add starts one more node.
@@ -177,17 +191,20 @@ func (c *Cluster) Seeds() []string {
 }
 
 // Settle waits until the cluster is settled with all of c.Nodes up, and none
-// down. Nodes that someone else started may be members too.
+// down, or until only an operator can take it further. Nodes that someone
+// else started may be members too.
 func (c *Cluster) Settle(ctx context.Context) (admin.Status, error) {
 	ctx, cancel := c.watchful(ctx)
 	defer cancel()
 	for {
-		status, err := admin.Cluster{Seeds: c.Seeds()}.Wait(ctx, 0)
-		if err != nil {
-			return status, blame(ctx, err)
-		}
-		if c.allUp(status) {
+		try, cancel := context.WithTimeout(ctx, settleTry)
+		status, err := admin.Cluster{Seeds: c.Seeds()}.Wait(try, 0)
+		cancel()
+		switch p := status.Plan; {
+		case err == nil && c.allUp(status), err != nil && status.Moving == 0 && p.Ranges > 0 && (p.Paused || p.Unapproved > 0):
 			return status, nil
+		case err != nil && ctx.Err() != nil:
+			return status, blame(ctx, err)
 		}
 		time.Sleep(settlePoll)
 	}

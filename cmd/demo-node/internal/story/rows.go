@@ -17,6 +17,7 @@ type Rows struct {
 	input    io.ReadSeeker
 	keyField string
 	keys     []string
+	bytes    int64
 	sums     map[string]xxh3.Uint128
 }
 
@@ -36,6 +37,7 @@ func ReadRows(input io.ReadSeeker, keyField string) (*Rows, error) {
 			rows.keys = append(rows.keys, key)
 		}
 		rows.sums[key] = xxh3.Hash128(doc)
+		rows.bytes += int64(len(key) + len(doc))
 	}
 	if len(rows.keys) == 0 {
 		return nil, errors.New("there are no records; give JSON objects, or leave out --input for generated orders")

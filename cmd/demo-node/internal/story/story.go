@@ -25,10 +25,16 @@ const (
 	Grace = 2 * time.Second
 	// dwell is how long load runs on a settled cluster in each step.
 	dwell = time.Second
+
+	// A table that splits by size is given a split size that cuts the input at
+	// least this often, and a while to spread the parts over the nodes.
+	splitParts     = 24
+	minSplitSize   = 4 << 10
+	spreadPatience = 20 * time.Second
 )
 
 // A Story is a running demo. Its steps are meant to be called in the order
-// Load, Steady, Join, Kill, Verify.
+// Load, Start, Steady, Join, Kill, Verify.
 type Story struct {
 	Cluster *local.Cluster
 	Status  admin.Status // when the cluster last settled
@@ -54,7 +60,11 @@ type Step struct {
 
 // Begin starts a cluster in a temporary folder. The nodes log to log.
 func Begin(ctx context.Context, rows *Rows, strategy ring.Strategy, log io.Writer) (*Story, error) {
-	cluster, err := local.Start(ctx, local.Config{Settings: ring.Settings{Strategy: strategy, Grace: Grace}, Log: log})
+	settings := ring.Settings{Strategy: strategy, Grace: Grace}
+	if strategy == ring.Ordered || strategy == ring.Dynamic {
+		settings.SplitSize = max(minSplitSize, rows.bytes/splitParts)
+	}
+	cluster, err := local.Start(ctx, local.Config{Settings: settings, Log: log})
 	if err != nil {
 		return nil, err
 	}
@@ -68,18 +78,30 @@ func Begin(ctx context.Context, rows *Rows, strategy ring.Strategy, log io.Write
 	return s, nil
 }
 
-// Load imports the rows, and starts the callers.
+// Load imports the rows.
 func (s *Story) Load(ctx context.Context) (jsonl.Imported, error) {
-	n, err := jsonl.Import(ctx, s.app, s.rows.input, s.rows.keyField, nil)
-	if err != nil {
-		return n, err
+	return jsonl.Import(ctx, s.app, s.rows.input, s.rows.keyField, nil)
+}
+
+// Start starts the callers, once every node has ranges to serve.
+func (s *Story) Start(ctx context.Context) (err error) {
+	idle := func(n admin.NodeStatus) bool { return n.Share == 0 }
+	splits := s.rows.bytes > minSplitSize*int64(len(s.Cluster.Nodes))
+	for began := time.Now(); splits && slices.ContainsFunc(s.Status.Nodes, idle) && time.Since(began) < spreadPatience; {
+		time.Sleep(dwell / 4)
+		if s.Status, err = s.Cluster.Settle(ctx); err != nil {
+			return err
+		}
 	}
 	if s.owners, err = s.locate(ctx); err != nil {
-		return n, err
+		return err
+	}
+	if err := s.app.Refresh(ctx); err != nil { // the spreading is no part of the first step
+		return err
 	}
 	s.stats = s.app.Stats()
 	s.load = startLoad(ctx, s.app, s.rows)
-	return n, nil
+	return nil
 }
 
 // Steady changes nothing.
