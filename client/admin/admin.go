@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,17 +16,25 @@ import (
 	"github.com/onehop-go/onehop/transport/protocol"
 )
 
-// What the calls return.
 type (
-	Status      = protocol.ClusterStatus //nolint:revive // documented where it is defined
-	NodeStatus  = protocol.NodeStatus    //nolint:revive // likewise
-	TableStatus = protocol.TableStatus   //nolint:revive // likewise
-	HotKey      = protocol.HotKey        //nolint:revive // likewise
-	Plan        = protocol.Plan          //nolint:revive // likewise
-	PlannedNode = protocol.PlannedNode   //nolint:revive // likewise
-	Recovery    = protocol.Recovery      //nolint:revive // likewise
-	Holdings    = protocol.Holdings      //nolint:revive // likewise
-	Digest      = protocol.Digest        //nolint:revive // likewise
+	// Status describes a cluster.
+	Status = protocol.ClusterStatus
+	// NodeStatus describes a member.
+	NodeStatus = protocol.NodeStatus
+	// TableStatus describes a table.
+	TableStatus = protocol.TableStatus
+	// HotKey is one of the keys that get the most requests.
+	HotKey = protocol.HotKey
+	// Plan is what has yet to move, and the controls on moving it.
+	Plan = protocol.Plan
+	// PlannedNode is a member's part of the cluster, before and after a plan.
+	PlannedNode = protocol.PlannedNode
+	// Recovery says what recovering a cluster gives up.
+	Recovery = protocol.Recovery
+	// Holdings is what one node stores.
+	Holdings = protocol.Holdings
+	// Digest sums up a copy of a range.
+	Digest = protocol.Digest
 )
 
 const pollInterval = 50 * time.Millisecond
@@ -63,7 +72,7 @@ func (c Cluster) Wait(ctx context.Context, nodes int) (last Status, err error) {
 		turned := c // a seed that is cut off must not be the only one asked
 		if turn++; len(c.Seeds) > 0 {
 			at := turn % len(c.Seeds)
-			turned.Seeds = append(c.Seeds[at:len(c.Seeds):len(c.Seeds)], c.Seeds[:at]...)
+			turned.Seeds = slices.Concat(c.Seeds[at:], c.Seeds[:at])
 		}
 		s, err := turned.Status(ctx)
 		if err != nil {
