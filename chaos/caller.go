@@ -28,7 +28,7 @@ type Caller struct {
 
 // Get reads a row and its version.
 func (c *Caller) Get(ctx context.Context, key string) (item client.Item, err error) {
-	err = c.record(ctx, history.Op{Kind: history.Get, Key: key}, func(ctx context.Context, op *history.Op) error {
+	err = c.Record(ctx, history.Op{Kind: history.Get, Key: key}, func(ctx context.Context, op *history.Op) error {
 		item, err = c.Client.GetItem(ctx, key)
 		op.Value, op.Version = string(item.Value), item.Version
 		return err
@@ -38,7 +38,7 @@ func (c *Caller) Get(ctx context.Context, key string) (item client.Item, err err
 
 // Put writes a row.
 func (c *Caller) Put(ctx context.Context, key, value string) error {
-	return c.record(ctx, history.Op{Kind: history.Put, Key: key, Value: value}, func(ctx context.Context, _ *history.Op) error {
+	return c.Record(ctx, history.Op{Kind: history.Put, Key: key, Value: value}, func(ctx context.Context, _ *history.Op) error {
 		return c.Client.Put(ctx, key, []byte(value))
 	})
 }
@@ -46,7 +46,7 @@ func (c *Caller) Put(ctx context.Context, key, value string) error {
 // PutIfAbsent writes a row if there is none.
 func (c *Caller) PutIfAbsent(ctx context.Context, key, value string) error {
 	op := history.Op{Kind: history.Put, Key: key, Value: value, IfAbsent: true}
-	return c.record(ctx, op, func(ctx context.Context, _ *history.Op) error {
+	return c.Record(ctx, op, func(ctx context.Context, _ *history.Op) error {
 		return c.Client.Put(ctx, key, []byte(value), client.IfAbsent())
 	})
 }
@@ -54,14 +54,14 @@ func (c *Caller) PutIfAbsent(ctx context.Context, key, value string) error {
 // PutIfVersion writes a row if it still has the version that [Caller.Get] returned.
 func (c *Caller) PutIfVersion(ctx context.Context, key, value string, v client.Version) error {
 	op := history.Op{Kind: history.Put, Key: key, Value: value, IfVersion: true, Version: v}
-	return c.record(ctx, op, func(ctx context.Context, _ *history.Op) error {
+	return c.Record(ctx, op, func(ctx context.Context, _ *history.Op) error {
 		return c.Client.Put(ctx, key, []byte(value), client.IfVersion(v))
 	})
 }
 
 // Delete removes a row.
 func (c *Caller) Delete(ctx context.Context, key string) error {
-	return c.record(ctx, history.Op{Kind: history.Delete, Key: key}, func(ctx context.Context, _ *history.Op) error {
+	return c.Record(ctx, history.Op{Kind: history.Delete, Key: key}, func(ctx context.Context, _ *history.Op) error {
 		return c.Client.Delete(ctx, key)
 	})
 }
@@ -69,14 +69,14 @@ func (c *Caller) Delete(ctx context.Context, key string) error {
 // DeleteIfVersion removes a row if it still has the version that [Caller.Get] returned.
 func (c *Caller) DeleteIfVersion(ctx context.Context, key string, v client.Version) error {
 	op := history.Op{Kind: history.Delete, Key: key, IfVersion: true, Version: v}
-	return c.record(ctx, op, func(ctx context.Context, _ *history.Op) error {
+	return c.Record(ctx, op, func(ctx context.Context, _ *history.Op) error {
 		return c.Client.Delete(ctx, key, client.IfVersion(v))
 	})
 }
 
 // Incr adds delta to a counter and returns the sum.
 func (c *Caller) Incr(ctx context.Context, key string, delta int64) (sum int64, err error) {
-	err = c.record(ctx, history.Op{Kind: history.Incr, Key: key, Delta: delta}, func(ctx context.Context, op *history.Op) error {
+	err = c.Record(ctx, history.Op{Kind: history.Incr, Key: key, Delta: delta}, func(ctx context.Context, op *history.Op) error {
 		sum, err = c.Client.Incr(ctx, key, delta)
 		op.Value = strconv.FormatInt(sum, 10)
 		return err
@@ -101,7 +101,10 @@ func (c *Caller) unique() int {
 	return c.serial*c.load.work.Callers + c.ID
 }
 
-func (c *Caller) record(ctx context.Context, op history.Op, call func(context.Context, *history.Op) error) error {
+// Record adds to the history a call that goes some other way, such as through
+// a handler or a service of your own. Op says what it stands for. The call
+// fills in the value that it got, and returns the error that the client would.
+func (c *Caller) Record(ctx context.Context, op history.Op, call func(context.Context, *history.Op) error) error {
 	l := c.load
 	ctx, cancel := context.WithTimeout(ctx, l.work.Timeout)
 	defer cancel()

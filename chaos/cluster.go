@@ -38,6 +38,7 @@ const (
 const (
 	stormStream = iota + 1
 	diskStream
+	reshapeStream
 	callerStream // and up, one a caller
 )
 
@@ -103,6 +104,7 @@ type Cluster struct {
 	background sync.WaitGroup
 	loads      atomic.Int64
 	storms     atomic.Uint64
+	latestKey  atomic.Pointer[string]            // that a load has used
 	violation  atomic.Pointer[history.Violation] // the first, for Dump
 
 	mu       sync.Mutex

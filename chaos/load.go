@@ -207,6 +207,7 @@ func (l *Load) add(op history.Op, err error) {
 	defer l.mu.Unlock()
 	l.ops = append(l.ops, op)
 	l.tally.add(op, err)
+	l.cluster.latestKey.Store(&op.Key)
 	l.strain[op.Key]++
 	if op.Outcome == history.Unknown {
 		l.strain[op.Key] += unknownStrain

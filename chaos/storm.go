@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -101,7 +102,8 @@ type repair struct {
 
 // Storm harms the cluster for about d, with every kind of fault that it
 // supports, in an order that the seed fixes. Faults overlap, and aim at the
-// steward, the voters, and nodes in the middle of a move or a failover.
+// steward, the voters, and nodes in the middle of a move or a failover. If
+// the default table is a range or dynamic one, it is split and merged meanwhile.
 //
 // A storm may make the cluster unavailable, but stays within its promises: it
 // destroys a store only while enough other copies and voters are well. Faults
@@ -110,6 +112,11 @@ func (c *Cluster) Storm(d time.Duration) {
 	rng := rand.New(rand.NewPCG(c.opts.Seed, stormStream+c.storms.Add(1)<<32))
 	s := &storm{Cluster: c, lost: map[ring.NodeID]bool{}}
 	end := c.Elapsed() + d
+	if t := c.Topology(); t != nil && t.Tables()[0].SplitSize > 0 {
+		ctx, cancel := context.WithCancel(c.ctx)
+		defer cancel()
+		c.background.Go(func() { c.reshape(ctx, rand.New(rand.NewPCG(c.opts.Seed, reshapeStream))) })
+	}
 	var fallen int
 	for _, b := range plan(rng, c.faults(), d) {
 		if !s.pass(b.after) || c.Err() != nil || c.Elapsed() > end {

@@ -1,7 +1,6 @@
 package vnode
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -33,10 +32,15 @@ func (tx *Tx) Key() string { return tx.work.Key }
 func (tx *Tx) Table() string { return tx.work.Table }
 
 // Get returns the row's value, as of the handler's own writes, and whether there is a row.
-func (tx *Tx) Get() ([]byte, bool) { return tx.work.Value, tx.work.Found }
+func (tx *Tx) Get() ([]byte, bool) {
+	if !tx.work.Found {
+		return nil, false
+	}
+	return append([]byte{}, tx.work.Value...), true
+}
 
 // Put sets the row's value. It will not expire, unless [Tx.Expire] follows.
-func (tx *Tx) Put(value []byte) { tx.set(bytes.Clone(value), true, false) }
+func (tx *Tx) Put(value []byte) { tx.set(value, true, false) }
 
 // Delete removes the row.
 func (tx *Tx) Delete() { tx.set(nil, false, false) }
@@ -46,7 +50,7 @@ func (tx *Tx) Expire(d time.Duration) { tx.work.Changed, tx.work.TTL = true, max
 
 func (tx *Tx) set(value []byte, found, document bool) {
 	w := tx.work
-	w.Value, w.Found, w.Document, w.Changed, w.TTL = value, found, document, true, 0
+	w.Value, w.Found, w.Document, w.Changed, w.TTL = append(w.Value[:0], value...), found, document, true, 0
 }
 
 // GetDoc is [Tx.Get] for a document. With no row it returns the zero T.

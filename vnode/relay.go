@@ -1,7 +1,6 @@
 package vnode
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -31,16 +30,17 @@ type relay struct {
 
 func (n *Node) handleRelay(body *codec.Reader, caller transport.Responder) error {
 	r := &relay{n: n, caller: caller}
-	key := r.request.Decode(body)
+	r.request.Decode(body)
 	if err := body.End(); err != nil {
 		return err
 	}
-	r.request.Key, r.request.Value = string(key), bytes.Clone(r.request.Value)
-	n.running.Go(r.send)
+	r.request.Own(nil)
+	caller.Do(r)
 	return nil
 }
 
-func (r *relay) send() {
+// Run implements [transport.Task]. It ends with the node's context.
+func (r *relay) Run() {
 	n, q := r.n, &r.request
 	if err := n.await(n.ctx, q.Epoch, 0); err != nil {
 		r.fail(protocol.Busy, err)
@@ -90,7 +90,7 @@ func (r *relay) Receive(body *codec.Reader, err error) {
 		r.fail(protocol.Busy, errors.New("the key's range keeps moving"))
 	default:
 		r.request.Epoch = reply.Epoch
-		go r.send() // it ends with the node's context
+		go r.Run()
 	}
 }
 

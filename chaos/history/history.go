@@ -46,7 +46,9 @@ type Op struct {
 	// A demanded version must come from an earlier Get in the same history.
 	Version             ring.Version
 	IfVersion, IfAbsent bool
-	Outcome             Outcome
+	// Unversioned marks a Get by a route that shows no versions.
+	Unversioned bool
+	Outcome     Outcome
 	// Call and Return place the start and the end among all starts and ends.
 	// They are counts, not times: under fake time many calls share an instant.
 	Call, Return int64

@@ -27,6 +27,9 @@ func (r row) step(op *Op) (bool, row) {
 		if op.Outcome == NotFound {
 			return !r.exists, r
 		}
+		if op.Unversioned {
+			return r.exists && r.value == op.Value, r
+		}
 		ok := r.exists && r.value == op.Value && (!r.read || r.version == op.Version)
 		return ok, row{exists: true, value: r.value, read: true, version: op.Version}
 	}

@@ -5,6 +5,8 @@ package protocol
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"unsafe"
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
@@ -123,14 +125,12 @@ func (q *Request) Encode(w *codec.Writer) {
 	w.String(q.Handler)
 }
 
-// Decode reads a request. Value, and the key, which is returned instead of
-// being set, are part of r's input.
-func (q *Request) Decode(r *codec.Reader) (key []byte) {
+// Decode reads a request. Key, Value and Handler point into r's input, until Own.
+func (q *Request) Decode(r *codec.Reader) {
 	fields, op := r.Len(), r.Uint()
-	*q = Request{Op: Op(op), Epoch: r.Uint(), Table: uint32(r.Uint())}
-	key = r.Bytes()
+	*q = Request{Op: Op(op), Epoch: r.Uint(), Table: uint32(r.Uint()), Key: view(r.Bytes())}
 	if op == uint64(OpGet) && fields == readFields {
-		return key
+		return
 	}
 	if op == uint64(OpGet) || op > uint64(OpCall) || fields != writeFields {
 		r.Fail(fmt.Errorf("there is no operation %d with %d fields", op, fields))
@@ -139,9 +139,19 @@ func (q *Request) Decode(r *codec.Reader) (key []byte) {
 	q.Flags = Flags(r.Uint())
 	q.Version = ring.Version{Term: r.Uint(), Seq: r.Uint()}
 	q.TTL, q.Delta, q.Value = r.Int(), r.Int(), r.Bytes()
-	q.Handler = string(r.Bytes())
-	return key
+	q.Handler = view(r.Bytes())
 }
+
+// Own moves what the request points to into buf, or a larger one, which it returns.
+func (q *Request) Own(buf []byte) []byte {
+	key, name := len(q.Key), len(q.Key)+len(q.Handler)
+	buf = append(append(append(slices.Grow(buf[:0], name+len(q.Value)), q.Key...), q.Handler...), q.Value...)
+	q.Key, q.Handler, q.Value = view(buf[:key]), view(buf[key:name]), buf[name:]
+	return buf
+}
+
+// view saves an allocation for each request.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Check reports a request that is past a limit. Both ends call it.
 func (q *Request) Check() error {

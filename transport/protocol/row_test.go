@@ -20,8 +20,10 @@ func encode(m transport.Message) []byte {
 func decodeRequest(data []byte) (q Request, err error) {
 	var r codec.Reader
 	r.Reset(data)
-	key := q.Decode(&r)
-	q.Key = string(key)
+	q.Decode(&r)
+	if q.Op != OpGet {
+		q.Own([]byte{})
+	}
 	return q, r.End()
 }
 

@@ -13,66 +13,64 @@ const turnTicks = 10
 
 // actors runs the writes of a partition key one at a time, while a handler is among them.
 type actors struct {
-	mu    sync.Mutex
-	byKey map[actorKey]*actor
+	mu     sync.Mutex
+	queues map[actor][]*call // has an entry for each that is running
 }
 
-type actorKey struct {
+type actor struct {
 	table uint32
 	key   string
 }
 
-type actor struct {
-	key   actorKey
-	queue []*call
-}
+func (c *call) actor() actor { return actor{c.Table, c.Key} }
 
-// enter puts a call behind its key's actor, if there is one. If the call needs
-// one and there is none, it returns a new one, for the caller to run.
-func (s *Set) enter(c *call) (fresh *actor, taken bool) {
+// enter puts a call behind its key's actor, if one is running. Otherwise a
+// call to a handler is first, and the caller must act.
+func (s *Set) enter(c *call) (first, taken bool) {
 	as := &s.actors
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	a := as.byKey[actorKey{c.Table, c.Key}]
-	if a == nil && c.Op != protocol.OpCall {
-		return nil, false
+	queue, running := as.queues[c.actor()]
+	if !running && c.Op != protocol.OpCall {
+		return false, false
 	}
-	if c.own(); a != nil {
-		c.queuedAt, a.queue = s.ticks.Load(), append(a.queue, c)
-		return nil, true
+	if c.own(); !running {
+		as.queues[c.actor()] = nil
+		return true, true
 	}
-	a = &actor{key: actorKey{c.Table, strings.Clone(c.Key)}}
-	as.byKey[a.key] = a
-	return a, true
+	// Storing replaces the map's key too, so that must not be a buffer that is reused.
+	c.queuedAt, as.queues[actor{c.Table, strings.Clone(c.Key)}] = s.ticks.Load(), append(queue, c)
+	return false, true
 }
 
 // act runs an actor's calls, from c until there are no more. Close does not
 // wait for it: a handler may ignore its context.
-func (s *Set) act(a *actor, c *call) {
+func (s *Set) act(a actor, c *call) {
 	for ; c != nil; c = s.actors.next(a) {
 		s.takeTurn(a, c)
 	}
 }
 
 // next returns an actor's next call, or retires it.
-func (as *actors) next(a *actor) *call {
+func (as *actors) next(a actor) *call {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	if len(a.queue) == 0 {
-		delete(as.byKey, a.key)
+	queue := as.queues[a]
+	if len(queue) == 0 {
+		delete(as.queues, a)
 		return nil
 	}
-	c := a.queue[0]
-	a.queue = a.queue[1:]
-	return c
+	as.queues[a] = queue[1:]
+	return queue[0]
 }
 
 func (as *actors) turnAway(now int64) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	for _, a := range as.byKey {
-		for ; len(a.queue) > 0 && now-a.queue[0].queuedAt >= turnTicks; a.queue = a.queue[1:] {
-			a.queue[0].refuse(protocol.Busy, "a handler is still running for the key")
+	for a, queue := range as.queues {
+		for ; len(queue) > 0 && now-queue[0].queuedAt >= turnTicks; queue = queue[1:] {
+			queue[0].refuse(protocol.Busy, "a handler is still running for the key")
 		}
+		as.queues[a] = queue
 	}
 }

@@ -1,8 +1,6 @@
 package replica
 
 import (
-	"unsafe"
-
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/codec"
 	"github.com/onehop-go/onehop/transport/protocol"
@@ -22,7 +20,7 @@ type call struct {
 	parkedAt int64         // tick
 	queuedAt int64         // tick
 	obstacle string        // why it is parked
-	owned    bool          // Key and Value no longer point into the connection's buffer
+	owned    bool          // the request no longer points into the connection's buffer
 	counted  bool          // in its range's traffic
 	turn     bool          // its key's actor is running it
 	work     Work
@@ -40,7 +38,7 @@ func (s *Set) handleRow(body *codec.Reader, responder transport.Responder) error
 		c = new(call)
 	}
 	c.set, c.responder = s, responder
-	c.Key = view(c.Decode(body))
+	c.Decode(body)
 	if err := body.End(); err != nil {
 		return err
 	}
@@ -61,19 +59,20 @@ func (s *Set) handleRow(body *codec.Reader, responder transport.Responder) error
 func (c *call) Run() {
 	if s := c.set; c.Op != protocol.OpCall {
 		s.execute(c)
-	} else if fresh, _ := s.enter(c); fresh != nil {
-		s.act(fresh, c)
+	} else if first, _ := s.enter(c); first {
+		s.act(c.actor(), c)
 	}
 }
 
-// view saves an allocation for each request. The bytes outlive the string, or own is called.
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-
 func (c *call) own() {
-	if !c.owned {
-		c.input = append(append(c.input[:0], c.Key...), c.Value...)
-		c.Key, c.Value, c.owned = view(c.input[:len(c.Key)]), c.input[len(c.Key):], true
+	switch {
+	case c.owned:
+	case c.Op == protocol.OpCall:
+		c.Own(nil) // the handler may keep its key and argument, and its actor the key
+	default:
+		c.input = c.Own(c.input)
 	}
+	c.owned = true
 }
 
 // finish implements [waiter].

@@ -22,7 +22,7 @@ type Handler func(ctx context.Context, w *Work, arg []byte) ([]byte, error)
 // Work is a handler's view of its row, and what it makes of it.
 type Work struct {
 	Table, Key string
-	Value      []byte
+	Value      []byte // the call's buffer, which the application must not be given
 	Found      bool
 	Document   bool
 	Changed    bool
@@ -40,25 +40,26 @@ const (
 	disturbed  = "the range or the row changed hands while the handler ran"
 )
 
-// stepHandler is both passes.
-func (s *Set) stepHandler(r *replica, c *call) string {
-	w := &c.work
-	if !w.ran {
-		if !s.leased(r.primary, &c.arrived) { // a deposed primary should not run application code
-			return noLease
-		}
-		seen, obstacle := s.observe(r, c)
-		if obstacle != "" {
-			return obstacle
-		}
-		table, _ := s.topo.TableByID(c.Table)
-		*w = Work{Table: table.Name, Key: c.Key, Value: seen.Value, Found: seen.found, Document: seen.Document, tenure: s.tenure(r)}
-		if seen.Expires != 0 {
-			w.read = seen.Version
-		}
-		return readyToRun
+// startHandler is the first pass.
+func (s *Set) startHandler(r *replica, c *call) string {
+	if !s.leased(r.primary, &c.arrived) { // a deposed primary should not run application code
+		return noLease
 	}
+	seen, obstacle := s.observe(r, c)
+	if obstacle != "" {
+		return obstacle
+	}
+	table, _ := s.topo.TableByID(c.Table)
+	c.work = Work{Table: table.Name, Key: c.Key, Value: c.value[:len(seen.Value)], Found: seen.found, Document: seen.Document, tenure: s.tenure(r)}
+	if seen.Expires != 0 {
+		c.work.read = seen.Version
+	}
+	return readyToRun
+}
 
+// finishHandler is the second.
+func (s *Set) finishHandler(r *replica, c *call) string {
+	w := &c.work
 	if w.tenure != r.primary.tenure || w.tenure.ctx.Err() != nil {
 		return disturbed
 	}
@@ -84,7 +85,7 @@ func (s *Set) stepHandler(r *replica, c *call) string {
 const maxErrorText = 64 << 10
 
 // takeTurn runs a call at its key's actor.
-func (s *Set) takeTurn(a *actor, c *call) {
+func (s *Set) takeTurn(a actor, c *call) {
 	c.turn, c.work = true, Work{}
 	seen := s.parked.events.Load()
 	obstacle := s.try(c)
@@ -103,7 +104,7 @@ func (s *Set) conclude(c *call) {
 	}
 }
 
-func (s *Set) runHandler(a *actor, c *call) {
+func (s *Set) runHandler(a actor, c *call) {
 	w, returned := &c.work, false
 	defer func() {
 		if p := recover(); p != nil {
@@ -115,8 +116,7 @@ func (s *Set) runHandler(a *actor, c *call) {
 			go s.act(a, s.actors.next(a))
 		}
 	}()
-	// The application may keep what it is given, so none of it is reused.
-	c.input, c.value, w.ran = nil, nil, true
+	w.ran = true
 	w.reply, w.failure = s.Handlers[c.Handler](w.tenure.ctx, w, c.Value)
 	if returned = true; w.failure != nil {
 		w.failure = errors.New(w.failure.Error()) // Error is application code too, so it runs under no lock

@@ -102,7 +102,7 @@ func Open(cfg Config) (*Set, error) {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.grants.init(cfg)
 	s.parked.news = newSignal()
-	s.actors.byKey = map[actorKey]*actor{}
+	s.actors.queues = map[actor][]*call{}
 	s.pulse.Store(new(Pulse))
 	if cfg.Store.Durable() {
 		s.disk = s.newStream(s.ctx, cfg.Self, func(context.Context, []item) error { return s.check(cfg.Store.Sync()) })

@@ -15,7 +15,9 @@ func (s *Set) write(r *replica, c *call) string {
 		return overdue
 	}
 	now := s.Clock.Now()
-	c.reply.Time = now
+	if c.reply.Time = now; c.work.ran {
+		return s.finishHandler(r, c)
+	}
 	switch res := s.journal.recall(c.ID); {
 	case res.state == done:
 		c.reply.Status, c.reply.Flags, c.reply.Value = res.status, res.flags, res.value
@@ -26,15 +28,15 @@ func (s *Set) write(r *replica, c *call) string {
 	}
 
 	if len(s.Handlers) > 0 && !c.turn {
-		if fresh, taken := s.enter(c); taken {
-			if fresh != nil {
-				go s.act(fresh, c)
+		if first, taken := s.enter(c); taken {
+			if first {
+				go s.act(c.actor(), c)
 			}
 			return ""
 		}
 	}
 	if _, ok := s.Handlers[c.Handler]; ok && c.Op == protocol.OpCall {
-		return s.stepHandler(r, c)
+		return s.startHandler(r, c)
 	}
 
 	var seen observation
@@ -115,7 +117,7 @@ func add(seen observation, delta int64) (sum int64, problem string) {
 	if !seen.found {
 		return delta, ""
 	}
-	n, err := strconv.ParseInt(view(seen.Value), 10, 64)
+	n, err := strconv.ParseInt(string(seen.Value), 10, 64)
 	if err != nil || seen.Document {
 		return 0, "the row does not hold a 64-bit decimal integer"
 	}
