@@ -34,6 +34,10 @@ type commands struct {
 	Leave   leaveCmd   `cmd:"" group:"Run a cluster" help:"Drain a node and remove it from the cluster."`
 	Recover recoverCmd `cmd:"" group:"Run a cluster" help:"Give up dead nodes after a lost majority or a lost last copy."`
 
+	Table     tableCmd     `cmd:"" group:"Tables and rebalancing" help:"Create, list, change and drop tables."`
+	Rebalance rebalanceCmd `cmd:"" group:"Tables and rebalancing" help:"Show, approve, pause or throttle the moving of ranges."`
+	Plan      planCmd      `cmd:"" group:"Tables and rebalancing" help:"Compare what adding or removing nodes would move under each scheme, with no cluster."`
+
 	Put    putCmd    `cmd:"" group:"Read and write" help:"Store a value."`
 	Get    getCmd    `cmd:"" group:"Read and write" help:"Print a value as it is, or a document as JSON."`
 	Del    delCmd    `cmd:"" group:"Read and write" help:"Delete a row. A missing key is no error."`
