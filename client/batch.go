@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/onehop-go/onehop/transport/protocol"
 )
@@ -60,44 +61,60 @@ func (c *Client) PutItems(ctx context.Context, items []Item, opts ...WriteOption
 
 // batch runs n requests, and passes the replies of those that succeed to took.
 func (c *Client) batch(ctx context.Context, n int, request func(int) protocol.Request, took func(int, *protocol.Reply)) error {
-	var (
-		r       = newRound()
-		window  = make([]call, min(n, windowRows))
-		valid   = make([]*call, 0, len(window))
-		failed  = map[string]error{}
-		stopped error // once a window runs out of time, so would the rest
-	)
-	for first := 0; first < n; {
-		rows, bytes := 0, 0
-		for valid = valid[:0]; rows < len(window) && first+rows < n && bytes < windowBytes; rows++ {
-			k := &window[rows]
-			*k = call{request: request(first + rows), err: stopped}
-			if k.err == nil {
-				k.err = check(&k.request)
-			}
-			if k.err == nil {
-				valid = append(valid, k)
-				bytes += len(k.request.Value)
-			}
+	failed := map[string]error{}
+	c.each(ctx, n, func(i int, k *call) { k.request = request(i) }, func(i int, k *call) {
+		if k.err == nil {
+			took(i, &k.reply)
+		} else if !errors.Is(k.err, ErrNotFound) {
+			failed[k.request.Key] = k.err
 		}
-		if len(valid) > 0 {
-			c.run(ctx, r, valid)
-		}
-		for i := range rows {
-			switch k := &window[i]; {
-			case k.err == nil:
-				took(first+i, &k.reply)
-			case !errors.Is(k.err, ErrNotFound):
-				failed[k.request.Key] = k.err
-				if stopped == nil && (errors.Is(k.err, ErrUnavailable) || errors.Is(k.err, ErrOutcomeUnknown)) {
-					stopped = fmt.Errorf("%w: not sent, since an earlier part of the batch got no answer", ErrUnavailable)
-				}
-			}
-		}
-		first += rows
-	}
+	})
 	if len(failed) > 0 {
 		return &BatchError{failed}
 	}
 	return nil
+}
+
+// window is the reusable state of the calls that go out together.
+type window struct {
+	round *round
+	calls []call
+	valid []*call
+}
+
+// each sees n calls through, from prepare to ended.
+func (c *Client) each(ctx context.Context, n int, prepare, ended func(int, *call)) {
+	w, ok := c.windows.Get().(*window)
+	if !ok {
+		w = &window{round: newRound()}
+	}
+	defer c.windows.Put(w)
+	w.calls = slices.Grow(w.calls[:0], min(n, windowRows))[:min(n, windowRows)]
+	var stopped error // once a window runs out of time, so would the rest
+	for first := 0; first < n; {
+		rows, bytes := 0, 0
+		for w.valid = w.valid[:0]; rows < len(w.calls) && first+rows < n && bytes < windowBytes; rows++ {
+			k := &w.calls[rows]
+			prepare(first+rows, k)
+			if k.err = stopped; k.err == nil {
+				k.err = check(&k.request)
+			}
+			if k.err == nil {
+				w.valid = append(w.valid, k)
+				bytes += len(k.request.Value)
+			}
+		}
+		if len(w.valid) > 0 {
+			c.run(ctx, w.round, w.valid)
+		}
+		for i := range rows {
+			k := &w.calls[i]
+			ended(first+i, k)
+			if stopped == nil && (errors.Is(k.err, ErrUnavailable) || errors.Is(k.err, ErrOutcomeUnknown)) {
+				stopped = fmt.Errorf("%w: not sent, since an earlier part of the batch got no answer", ErrUnavailable)
+			}
+		}
+		clear(w.calls[:rows])
+		first += rows
+	}
 }

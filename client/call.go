@@ -30,6 +30,8 @@ type call struct {
 	reply   protocol.Reply
 	err     error // why the latest attempt got no answer; in the end, the outcome
 	round   *round
+	tooLong int // if not 0, a row's value of this length or more is dropped
+	dropped bool
 
 	link       *transport.Link // of the latest attempt, or of the next if redirected
 	redirected bool
@@ -41,6 +43,9 @@ type call struct {
 func (k *call) Receive(body *codec.Reader, err error) {
 	if k.err = err; err == nil {
 		k.reply.Decode(body)
+		if k.dropped = k.tooLong > 0 && len(k.reply.Value) >= k.tooLong && k.reply.Status == protocol.OK; k.dropped {
+			k.reply.Value = nil
+		}
 		k.reply.Value = append(make([]byte, 0, len(k.reply.Value)), k.reply.Value...)
 		k.err = body.End()
 	}

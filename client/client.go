@@ -48,6 +48,7 @@ type cluster struct {
 	stale   staleness
 	writers writers
 	singles sync.Pool // of *single
+	windows sync.Pool // of *window
 	born    time.Time
 
 	requests, moved, refreshes, retries atomic.Uint64

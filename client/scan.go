@@ -22,16 +22,13 @@ const maxScanSpans = 1024 // looked at for one page
 // applies to each page.
 func (c *Client) Scan(ctx context.Context) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		table, ok := c.tableIn(c.Topology())
-		if !ok {
-			if err := c.findTable(ctx); err != nil {
-				yield(Item{}, err)
-				return
-			}
-			table, _ = c.tableIn(c.Topology())
+		table, err := c.scanned(ctx)
+		if err != nil {
+			yield(Item{}, err)
+			return
 		}
 		for unread := []ring.Span{table.Span()}; len(unread) > 0; {
-			page, err := c.scanPage(ctx, table, unread)
+			page, err := c.scanPage(ctx, table, unread, table.Strategy == ring.Ordered)
 			if err != nil {
 				yield(Item{}, err)
 				return
@@ -46,8 +43,20 @@ func (c *Client) Scan(ctx context.Context) iter.Seq2[Item, error] {
 	}
 }
 
+// scanned returns the client's table.
+func (c *Client) scanned(ctx context.Context) (ring.Table, error) {
+	for {
+		if table, ok := c.tableIn(c.Topology()); ok {
+			return table, nil
+		}
+		if err := c.findTable(ctx); err != nil {
+			return ring.Table{}, err
+		}
+	}
+}
+
 // scanPage reads some of the spans from the owner of the first. The page's Rest is all the others.
-func (c *Client) scanPage(ctx context.Context, table ring.Table, spans []ring.Span) (protocol.ScanReply, error) {
+func (c *Client) scanPage(ctx context.Context, table ring.Table, spans []ring.Span, ordered bool) (protocol.ScanReply, error) {
 	start := time.Now()
 	ctx, cancel := c.bounded(ctx, start)
 	defer cancel()
@@ -60,7 +69,7 @@ func (c *Client) scanPage(ctx context.Context, table ring.Table, spans []ring.Sp
 		if _, ok := v.topo.TableByID(table.ID); !ok {
 			return protocol.ScanReply{}, c.noTable()
 		}
-		owner, asked, others := v.divide(spans, table.Strategy == ring.Ordered)
+		owner, asked, others := v.divide(spans, ordered)
 		link := c.link(v, slices.IndexFunc(v.topo.Members(), func(m ring.Member) bool { return m.ID == owner }))
 		attempt, cancel := context.WithTimeout(ctx, attemptPatience+time.Since(start))
 		page, err := method.Call(attempt, link, protocol.ScanRequest{Epoch: v.topo.Epoch(), Table: table.ID, Spans: asked})
