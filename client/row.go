@@ -89,8 +89,8 @@ func (c *Client) Delete(ctx context.Context, key string, opts ...WriteOption) er
 }
 
 // Incr adds delta to a row that holds decimal text, and returns the sum. A
-// missing row counts as 0, and a row keeps its expiry. Other text, or a sum
-// beyond int64, is [ErrInvalid].
+// missing row counts as 0, and a row keeps its expiry. Other text ("+1" and
+// "007" too), or a sum beyond int64, is [ErrInvalid].
 func (c *Client) Incr(ctx context.Context, key string, delta int64) (int64, error) {
 	p, err := c.do(ctx, protocol.Request{Op: protocol.OpIncr, Key: key, Delta: delta})
 	if err != nil {

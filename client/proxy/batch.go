@@ -12,6 +12,7 @@ const (
 	// A batch takes no further command once it has this many commands or steps, or this many bytes.
 	maxBatch      = 1024
 	maxBatchBytes = 1 << 20
+	maxAtOnce     = 2 * maxBatch // steps, since one command can have many more
 	// A batch's reads share this much memory equally. A value that is larger
 	// than its share is read again when its command is the next to be answered.
 	readBudget = protocol.MaxValue
@@ -80,7 +81,7 @@ func (b *batch) full() bool {
 
 // reset empties the batch, and reports whether it is small enough to keep.
 func (b *batch) reset() bool {
-	if len(b.steps) > 2*maxBatch || max(cap(b.text), cap(b.out)) > maxIdleBuffer {
+	if len(b.steps) > maxAtOnce || max(cap(b.text), cap(b.out)) > maxIdleBuffer {
 		return false
 	}
 	clear(b.commands)
@@ -162,7 +163,8 @@ var (
 // advance takes, at once, every step that waits for no other. It reports whether there were any.
 func (b *batch) advance(c *conn, first int, turn bool) bool {
 	b.picked, b.ops = b.picked[:0], b.ops[:0]
-	for i := first; i < len(b.steps); i++ {
+	share := readBudget / max(1, b.reads)
+	for i := first; i < min(len(b.steps), first+maxAtOnce); i++ {
 		s := &b.steps[i]
 		if s.state != waiting || s.behind && !turn {
 			continue
@@ -174,14 +176,14 @@ func (b *batch) advance(c *conn, first int, turn bool) bool {
 			case unanswered(before.Err): // a write may still land, and must not be overtaken
 				s.Err, s.state = errSkipped, done
 				continue
-			case s.access == readsValue && before.access == readsValue && before.shareable():
+			case s.access == readsValue && before.access == readsValue && before.shareable(share):
 				s.Result, s.state = before.Result, done // that read began after both had arrived
 				continue
 			}
 		}
 		op := s.op
 		if s.access == readsValue {
-			op = client.PeekOp(op.Key(), readBudget/b.reads)
+			op = client.PeekOp(op.Key(), share)
 		}
 		b.picked, b.ops = append(b.picked, i), append(b.ops, op)
 	}
@@ -197,8 +199,10 @@ func (b *batch) advance(c *conn, first int, turn bool) bool {
 	return len(b.picked) > 0
 }
 
-// shareable reports whether a read still has its result.
-func (s *step) shareable() bool { return s.Value != nil || errors.Is(s.Err, client.ErrNotFound) }
+// shareable reports whether a read still has its result, and that is within a limit.
+func (s *step) shareable(limit int) bool {
+	return s.Value != nil && len(s.Value) <= limit || errors.Is(s.Err, client.ErrNotFound)
+}
 
 // answer appends a command's reply to out.
 func (b *batch) answer(k *command) {

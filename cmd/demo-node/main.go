@@ -33,6 +33,7 @@ type commands struct {
 	Status  statusCmd  `cmd:"" group:"Run a cluster" help:"Show the nodes and their shares, or wait until the cluster has settled."`
 	Leave   leaveCmd   `cmd:"" group:"Run a cluster" help:"Drain a node and remove it from the cluster."`
 	Recover recoverCmd `cmd:"" group:"Run a cluster" help:"Give up dead nodes after a lost majority or a lost last copy."`
+	Proxy   proxyCmd   `cmd:"" group:"Run a cluster" help:"Serve a table to Redis clients."`
 
 	Table     tableCmd     `cmd:"" group:"Tables and rebalancing" help:"Create, list, change and drop tables."`
 	Rebalance rebalanceCmd `cmd:"" group:"Tables and rebalancing" help:"Show, approve, pause or throttle the moving of ranges."`

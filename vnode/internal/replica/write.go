@@ -118,7 +118,9 @@ func add(seen observation, delta int64) (sum int64, problem string) {
 		return delta, ""
 	}
 	n, err := strconv.ParseInt(string(seen.Value), 10, 64)
-	if err != nil || seen.Document {
+	// As in Redis, "+1" and "007" are text: the sum could not keep their form.
+	var canonical [20]byte
+	if err != nil || seen.Document || string(strconv.AppendInt(canonical[:0], n, 10)) != string(seen.Value) {
 		return 0, "the row does not hold a 64-bit decimal integer"
 	}
 	if sum = n + delta; (sum > n) != (delta > 0) {
