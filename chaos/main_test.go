@@ -8,6 +8,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	chaos.Main()
+	chaos.Main(withHandler)
 	os.Exit(m.Run())
 }

@@ -43,7 +43,7 @@ func awaitFailover(c *chaos.Cluster, name string) {
 
 // everydayChanges makes each change that callers must not notice, one after another.
 func everydayChanges(t *testing.T, c *chaos.Cluster) {
-	load := c.Load(chaos.Workload{Quiet: changeStall})
+	load := c.Load(chaos.Workload{Step: everyRoute(t, c), Quiet: changeStall})
 	step := func(name string, change func()) {
 		time.Sleep(breath)
 		change()
@@ -65,12 +65,14 @@ func everydayChanges(t *testing.T, c *chaos.Cluster) {
 }
 
 func TestEverydayChangesAreQuiet(t *testing.T) {
-	t.Run("disk", func(t *testing.T) { chaostest.Both(t, chaos.Options{}, everydayChanges) })
+	t.Run("disk", func(t *testing.T) { chaostest.Both(t, chaos.Options{Configure: withHandler}, everydayChanges) })
 	for name, opts := range map[string]chaos.Options{
 		"memory":     {Store: vnode.Memory},
 		"jump":       {Settings: ring.Settings{Strategy: ring.Jump}},
 		"five nodes": {Nodes: 5},
+		"range":      {Settings: ring.Settings{Strategy: ring.Ordered, SplitSize: 2 << 10}},
 	} {
+		opts.Configure = withHandler
 		t.Run(name, func(t *testing.T) { chaostest.Simulate(t, opts, everydayChanges) })
 	}
 }

@@ -38,32 +38,41 @@ const (
 // stormOptions varies the store, the strategy, the size and the grace period with the seed.
 func stormOptions(seed uint64) chaos.Options {
 	opts := chaos.Options{
-		Seed:  seed,
-		Nodes: 3 + int(seed%3),
-		Store: []vnode.Store{vnode.Disk, vnode.Memory}[seed%2],
+		Seed:      seed,
+		Configure: withHandler,
+		Nodes:     3 + int(seed%3),
+		Store:     []vnode.Store{vnode.Disk, vnode.Memory}[seed%2],
 	}
 	// Most graces are short enough for a storm to outlast them.
 	opts.Settings.Grace = []time.Duration{2, 3, 5, 5, 30}[seed%5] * time.Second
-	// A jump ring has many more ranges, and its storms cost as much more.
-	if seed%7 == 3 {
-		opts.Settings.Strategy = ring.Jump
+	switch s := &opts.Settings; seed % 11 {
+	case 3: // a jump ring has many more ranges, and its storms cost as much more
+		s.Strategy = ring.Jump
+	case 1, 2:
+		s.Strategy, s.Partitions = ring.Fixed, 64
+	case 4, 5:
+		s.Strategy, s.SplitSize = ring.Ordered, 4<<10
+	case 7, 8:
+		s.Strategy, s.SplitSize, s.Partitions = ring.Dynamic, 4<<10, 4
 	}
 	return opts
 }
 
 // hasty gives up on some calls in flight, whose outcomes are then unknown.
-func hasty(ctx context.Context, c *chaos.Caller) {
-	if c.Rand.IntN(40) == 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Duration(c.Rand.Int64N(int64(2*time.Millisecond))))
-		defer cancel()
+func hasty(step func(context.Context, *chaos.Caller)) func(context.Context, *chaos.Caller) {
+	return func(ctx context.Context, c *chaos.Caller) {
+		if c.Rand.IntN(40) == 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, time.Duration(c.Rand.Int64N(int64(2*time.Millisecond))))
+			defer cancel()
+		}
+		step(ctx, c)
 	}
-	chaos.Mixed(ctx, c)
 }
 
 func storm(d time.Duration) chaostest.Script {
 	return func(t *testing.T, c *chaos.Cluster) {
-		load := c.Load(chaos.Workload{Step: hasty, Timeout: 3 * time.Second})
+		load := c.Load(chaos.Workload{Step: hasty(everyRoute(t, c)), Timeout: 3 * time.Second})
 		time.Sleep(time.Second) // so that the first move has rows to move
 		c.Storm(d)
 		t.Log(load.Finish())

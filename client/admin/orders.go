@@ -23,8 +23,7 @@ func (c Cluster) DropTable(ctx context.Context, name string) error {
 }
 
 // SetReplicas changes how many copies a table has, and with it the other
-// tables on its ring. Copies are added one at a time, so that writes never
-// wait for them, and it returns once the last is under way.
+// tables on its ring. Writes do not wait for the new copies; [Cluster.Wait] does.
 func (c Cluster) SetReplicas(ctx context.Context, table string, n int) error {
 	return c.order(ctx, protocol.Order{Replicas: &protocol.ReplicaCount{Table: table, Count: n}})
 }

@@ -72,38 +72,12 @@ func (st *step) table(name string) (ring.Table, error) {
 	return table, nil
 }
 
-// setReplicas adds one copy at a time: the write floor rises with the count,
-// and must not rise above the copies that exist.
 func (st *step) setReplicas(want protocol.ReplicaCount) error {
 	table, err := st.table(want.Table)
-	if err != nil {
+	if err != nil || want.Count == table.Replicas {
 		return err
 	}
-	if want.Count < 1 {
-		return errors.New("a table needs one copy at least")
-	}
-	if err := (ring.Settings{Replicas: want.Count}).Validate(); err != nil || want.Count == table.Replicas {
-		return err
-	}
-	for i := range st.Len() {
-		if r := st.Range(i); want.Count > table.Replicas && st.TableAt(i).Ring == table.Ring && len(r.InSync) < len(r.Home) {
-			return errPending
-		}
-	}
-	next := min(want.Count, table.Replicas+1)
-	if err := st.done(st.SetReplicaCount(want.Table, next), "table %s changes its number of copies", want.Table); err != nil || next == want.Count {
-		return err
-	}
-	return errPending
-}
-
-// splitting returns a table whose ranges split and merge.
-func (st *step) splitting(name string) (ring.Table, error) {
-	table, err := st.table(name)
-	if err == nil && table.SplitSize == 0 {
-		err = fmt.Errorf("table %q is %v, and only range and dynamic tables split and merge", name, table.Strategy)
-	}
-	return table, err
+	return st.done(st.SetReplicaCount(want.Table, want.Count), "table %s changes its number of copies", want.Table)
 }
 
 // find returns the range that holds a key, and the boundary at that key.
