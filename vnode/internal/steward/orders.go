@@ -80,6 +80,15 @@ func (st *step) setReplicas(want protocol.ReplicaCount) error {
 	return st.done(st.SetReplicaCount(want.Table, want.Count), "table %s changes its number of copies", want.Table)
 }
 
+// splitting returns a table whose ranges split and merge.
+func (st *step) splitting(name string) (ring.Table, error) {
+	table, err := st.table(name)
+	if err == nil && table.SplitSize == 0 {
+		err = fmt.Errorf("table %q is %v, and only range and dynamic tables split and merge", name, table.Strategy)
+	}
+	return table, err
+}
+
 // find returns the range that holds a key, and the boundary at that key.
 func (st *step) find(b protocol.Boundary) (i int, at string, err error) {
 	table, err := st.splitting(b.Table)
