@@ -140,7 +140,11 @@ func (r request) wrongArity(name string) {
 
 const maxQuoted = 128 // bytes of a client's text in an error
 
-func quoted(arg []byte) string { return "'" + string(arg[:min(len(arg), maxQuoted)]) + "'" }
+// quoted stops at a zero byte, as Redis does.
+func quoted(arg []byte) string {
+	arg, _, _ = bytes.Cut(arg[:min(len(arg), maxQuoted)], []byte{0})
+	return "'" + string(arg) + "'"
+}
 
 func (r request) unknown() {
 	// A web page can make a browser post to a local port, with commands as the body.
