@@ -124,6 +124,11 @@ func (c *Client) attempt(ctx context.Context, r *round, calls []*call, patience 
 	var failed map[*transport.Link]error // so that a batch waits only once for each bad node
 	r.waiting.Store(int32(len(calls)) + 1)
 	for _, k := range calls {
+		if k.landed() && k.request.Table != table.ID { // dropped and made anew, so no node can tell
+			k.conn, k.reply, k.err = nil, protocol.Reply{Status: protocol.Stale}, nil
+			r.leave()
+			continue
+		}
 		if !k.redirected || k.request.Epoch <= v.topo.Epoch() {
 			k.link = c.link(v, v.topo.Route(table, k.request.Key))
 			k.request.Epoch = v.topo.Epoch()
@@ -158,7 +163,9 @@ func (c *Client) awaitTable(ctx context.Context, calls []*call) []*call {
 		return calls
 	}
 	for _, k := range calls {
-		k.err = err
+		if k.err = err; k.landed() {
+			c.giveUp([]*call{k}, nil)
+		}
 	}
 	return nil
 }
@@ -228,7 +235,8 @@ func (c *Client) settle(v *view, k *call) bool {
 	case protocol.NoHandler:
 		k.err = fmt.Errorf("%w: node %s has none named %q; add it to its Config.Handlers", ErrNoHandler, p.Value, q.Handler)
 	case protocol.NoTable:
-		k.err = c.noTable()
+		k.err = c.noTable() // the view is behind, and its next may have a new table of that name
+		return false
 	case protocol.Moved:
 		c.moved.Add(1)
 		k.link = c.pool.Link(string(p.Value), transport.Identity{Cluster: v.topo.Cluster(), Node: p.Owner})

@@ -45,17 +45,18 @@ type cluster struct {
 	pool    *transport.Pool
 	view    atomic.Pointer[view]
 	relay   atomic.Pointer[transport.Link] // if relayed, the seed that last answered
-	stale   staleness
-	writers writers
-	singles sync.Pool // of *single
-	windows sync.Pool // of *window
+	singles sync.Pool                      // of *single
+	windows sync.Pool                      // of *window
 	born    time.Time
-
-	requests, moved, refreshes, retries atomic.Uint64
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	stale   staleness
+
+	// Every call writes these, so they lie apart from what every call reads.
+	writers                             writers
+	requests, moved, refreshes, retries atomic.Uint64
 }
 
 // Option configures a [Client].

@@ -1,10 +1,16 @@
 package client_test
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/transport"
 )
 
 func TestViaAnyNodeNeedsOnlyOneAddress(t *testing.T) {
@@ -32,5 +38,37 @@ func TestViaAnyNodeNeedsOnlyOneAddress(t *testing.T) {
 		if rows != 20 || c.Stats().Moved != 0 {
 			r.Errorf("%d rows, %+v", rows, c.Stats())
 		}
+	})
+}
+
+// balancer sends each new connection to the next node.
+type balancer struct {
+	transport.Network
+	dials *atomic.Int32
+}
+
+func (b balancer) Dial(ctx context.Context, _ string) (net.Conn, error) {
+	return b.Network.Dial(ctx, fmt.Sprintf("10.0.0.%d:7101", 1+b.dials.Add(1)%3))
+}
+
+func TestViaAnyNodeLeavesANodeThatIsCutOff(t *testing.T) {
+	onCluster(t, func(r *rig) {
+		lb := balancer{r.net.Host("10.0.1.2"), new(atomic.Int32)}
+		c := must(client.Dial(r.ctx, []string{"10.0.2.1:7101"}, client.ViaAnyNode(), client.WithNetwork(lb)))
+		defer c.Close()
+		must(c.Incr(r.ctx, "n", 0))
+		at := lb.dials.Load()
+		ip := func(dial int32) string { return fmt.Sprint("10.0.0.", 1+dial%3) }
+		r.net.Partition([]string{ip(at)}, []string{ip(at + 1), ip(at + 2)})
+		var callers sync.WaitGroup
+		for i := range 50 { // they overlap, so the connection is never idle
+			callers.Go(func() {
+				time.Sleep(time.Duration(i) * 7 * time.Millisecond)
+				_, err := c.Incr(r.ctx, "n", 1)
+				r.is(err, nil)
+			})
+		}
+		callers.Wait()
+		r.has("n", "50")
 	})
 }

@@ -43,10 +43,11 @@ func (c *Client) Scan(ctx context.Context) iter.Seq2[Item, error] {
 	}
 }
 
-// scanned returns the client's table.
+// scanned returns the client's table. A scan keeps to one, so it must not start
+// on one that was dropped and made anew, as any but the default may have been.
 func (c *Client) scanned(ctx context.Context) (ring.Table, error) {
-	for {
-		if table, ok := c.tableIn(c.Topology()); ok {
+	for fresh := c.table == "" || c.table == defaultTable; ; fresh = true {
+		if table, ok := c.tableIn(c.Topology()); ok && fresh {
 			return table, nil
 		}
 		if err := c.findTable(ctx); err != nil {
@@ -74,7 +75,9 @@ func (c *Client) scanPage(ctx context.Context, table ring.Table, spans []ring.Sp
 		attempt, cancel := context.WithTimeout(ctx, attemptPatience+time.Since(start))
 		page, err := method.Call(attempt, link, protocol.ScanRequest{Epoch: v.topo.Epoch(), Table: table.ID, Spans: asked})
 		cancel()
-		if err == nil && slices.ContainsFunc(page.Rest, func(s ring.Span) bool { return !table.Span().Contains([]byte(s.Start)) }) {
+		if err == nil && slices.ContainsFunc(page.Rest, func(s ring.Span) bool {
+			return !table.Span().Contains([]byte(s.Start)) || s.End <= s.Start || s.End > table.Span().End
+		}) {
 			err = transport.ErrMalformed
 		}
 		if err == nil && slices.Equal(page.Rest, asked) {

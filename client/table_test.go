@@ -105,3 +105,30 @@ func TestRangesSplitAndMergeBySize(t *testing.T) {
 		}
 	})
 }
+
+func TestTableMadeAnewIsFoundAndTakesNoOldWrite(t *testing.T) {
+	onCluster(t, func(r *rig) {
+		operator, table := admin.Cluster{Seeds: []string{seed}, Network: r.net.Host("10.0.1.9")}, r.Table("t")
+		remake := func() {
+			_ = operator.DropTable(r.ctx, "t") // at first there is none
+			r.is(operator.CreateTable(r.ctx, ring.TableSpec{Name: "t", Strategy: ring.Fixed, Partitions: 4}), nil)
+		}
+		remake()
+		r.is(table.Put(r.ctx, "k", nil), nil)
+		remake()
+		r.is(table.Put(r.ctx, "k", nil, client.IfAbsent()), nil)
+		remake()
+		for item, err := range table.Scan(r.ctx) {
+			r.Errorf("a new table has %q, %v", item.Key, err)
+		}
+
+		r.is(table.Put(r.ctx, "k", nil), nil)
+		for i := range r.nodes {
+			r.net.Cut(fmt.Sprint("10.0.0.", i+1), r.host.IP()) // replies are lost
+		}
+		time.AfterFunc(2*time.Second, func() { remake(); r.net.HealAll() })
+		r.is(table.Put(r.ctx, "k", nil), client.ErrOutcomeUnknown)
+		_, err := table.Get(r.ctx, "k")
+		r.is(err, client.ErrNotFound)
+	})
+}

@@ -16,6 +16,7 @@ import (
 const (
 	refreshPause   = 20 * time.Millisecond // between refreshes that failing calls ask for
 	watchInterval  = 250 * time.Millisecond
+	relayTenure    = 300 * time.Millisecond // before a failing relay is given up for another
 	tableRefreshes = 2
 	maxSources     = 5 // members asked in one refresh before the seeds are
 )
@@ -32,13 +33,15 @@ type view struct {
 type staleness struct {
 	wake chan struct{}
 
-	mu      sync.Mutex
-	epoch   uint64          // the newest that a reply has carried
-	source  *transport.Link // the node that has it
-	doubted bool            // an attempt failed, and no node has said why
-	failed  *transport.Link // where it failed
-	turn    int             // rotates the sources, as any one of them may be behind
-	err     error           // of the latest refresh
+	mu       sync.Mutex
+	epoch    uint64          // the newest that a reply has carried
+	source   *transport.Link // the node that has it
+	doubted  bool            // an attempt failed, and no node has said why
+	failed   *transport.Link // where it failed
+	turn     int             // rotates the sources, as any one of them may be behind
+	switched time.Time       // when a relayed client last looked for another node
+	switches int
+	err      error // of the latest refresh
 }
 
 // Topology returns the cached topology: nil only if no node has answered yet.
@@ -162,11 +165,14 @@ func (c *Client) sources(ctx context.Context, v *view, unresolved *error) iter.S
 		links = append(links, s.failed)
 	}
 	seeds := c.seeds
-	if c.relayed && s.failed != nil { // the next seed, or whichever node a new connection reaches
-		at := s.turn % len(seeds)
+	relay := c.relay.Load()
+	if c.relayed && s.failed != nil && time.Since(s.switched) >= relayTenure {
+		// Try the next seed, or whichever node a new connection reaches.
+		s.switched, s.switches = time.Now(), s.switches+1
+		at := s.switches % len(seeds)
 		links, seeds = nil, slices.Concat(seeds[at:], seeds[:at])
-		c.pool.Retain(func(*transport.Link) bool { return false })
-	} else if relay := c.relay.Load(); c.relayed && relay != nil {
+		c.pool.Retire(s.failed)
+	} else if c.relayed && relay != nil {
 		links = []*transport.Link{relay}
 	}
 	s.source, s.failed, s.epoch = nil, nil, 0

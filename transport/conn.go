@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,9 @@ const (
 	// A lone request up to this size fits the socket's buffer, so its caller
 	// can write it without the risk of blocking.
 	maxDirectWrite = 16 << 10
+
+	gatherLimit = 200 * time.Microsecond
+	gatherBytes = 32 << 10
 )
 
 // ErrNotSent marks a failure before a request was queued: the peer never saw it.
@@ -63,6 +67,11 @@ type Conn struct {
 	loops  sync.WaitGroup
 	heard  atomic.Bool // bytes have arrived since the last tick
 
+	answered chan struct{} // tells gather of a buffer of replies
+	pace     *time.Timer   // gather's
+
+	heardAt  uint64 // the number of writes, when replies last came
+	crowded  bool   // there were several
 	err      error
 	slots    []slot
 	free     []uint32
@@ -89,9 +98,9 @@ func Dial(ctx context.Context, network Network, addr string, want Identity) (*Co
 		sock.Close()
 		return nil, fmt.Errorf("%s: %w", addr, err)
 	}
-	c := &Conn{done: make(chan struct{})}
+	c := &Conn{done: make(chan struct{}), answered: make(chan struct{}, 1), pace: time.NewTimer(gatherLimit)}
 	c.init(sock)
-	c.loops.Go(func() { c.writeLoop(c.done) })
+	c.loops.Go(func() { c.writeLoop(c.done, c.gather) })
 	c.loops.Go(func() { c.fail(c.readLoop()) })
 	return c, nil
 }
@@ -129,7 +138,7 @@ func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, pa
 			return Ticket{}, unsent{err}
 		}
 	}
-	alone := c.calls() == 0
+	alone := c.calls() == 0 && !c.crowded
 	if len(c.free) == 0 {
 		c.free = append(c.free, uint32(len(c.slots)))
 		c.slots = append(c.slots, slot{})
@@ -173,6 +182,35 @@ func (c *Conn) ride(number uint32) bool {
 	first := &c.slots[binary.BigEndian.Uint32(buf[twin.from+callAt:])]
 	c.queued.Buf, s.size, s.rider, first.rider = buf[:from], 0, first.rider, number+1
 	return true
+}
+
+// gather makes writes fewer and larger, since one costs as much as twenty
+// requests. While the last is unanswered the peer has work, so the next may
+// wait a little. Then it yields for as long as that brings in more senders.
+func (c *Conn) gather() {
+	unanswered, size := c.backlog()
+	if unanswered && size < gatherBytes {
+		c.pace.Reset(gatherLimit)
+		select {
+		case <-c.answered:
+		case <-c.pace.C:
+		}
+		c.pace.Stop()
+	}
+	for before := -1; size != before && size < gatherBytes; _, size = c.backlog() {
+		before = size
+		runtime.Gosched()
+	}
+	select {
+	case <-c.answered:
+	default:
+	}
+}
+
+func (c *Conn) backlog() (unanswered bool, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.heardAt != c.writes, len(c.queued.Buf)
 }
 
 func (c *Conn) calls() int { return len(c.slots) - len(c.free) }

@@ -3,7 +3,6 @@ package transport
 import (
 	"io"
 	"net"
-	"runtime"
 	"sync"
 
 	"github.com/onehop-go/onehop/transport/codec"
@@ -67,14 +66,15 @@ func (o *outbox) write() {
 	o.post()
 }
 
-func (o *outbox) writeLoop(done <-chan struct{}) {
+// writeLoop calls gather before each write, to let more senders join it.
+func (o *outbox) writeLoop(done <-chan struct{}, gather func()) {
 	for {
 		select {
 		case <-done:
 			return
 		case <-o.wake:
 		}
-		runtime.Gosched() // lets runnable senders join this write
+		gather()
 		o.mu.Lock()
 		o.write()
 		o.mu.Unlock()

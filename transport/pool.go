@@ -13,6 +13,7 @@ const (
 	dialTimeout = time.Second
 	// A failed dial's error stands this long, however many callers ask.
 	redialPause = 10 * time.Millisecond
+	retireAfter = 5 * time.Second
 )
 
 // Pool holds one [Link] for each node and address.
@@ -29,8 +30,9 @@ type Pool struct {
 }
 
 type target struct {
-	addr string
-	want Identity
+	addr    string
+	want    Identity
+	retired *Link // set instead for a link that is on its way out
 }
 
 // NewPool returns an empty pool on a network.
@@ -42,11 +44,11 @@ func NewPool(network Network) *Pool {
 func (p *Pool) Link(addr string, want Identity) *Link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := p.links[target{addr, want}]
+	l := p.links[target{addr: addr, want: want}]
 	if l == nil {
 		l = &Link{Addr: addr, Want: want, pool: p}
 		l.ctx, l.cancel = context.WithCancel(context.Background())
-		p.links[target{addr, want}] = l
+		p.links[target{addr: addr, want: want}] = l
 	}
 	return l
 }
@@ -61,6 +63,23 @@ func (p *Pool) Retain(keep func(*Link) bool) {
 			l.cancel()
 			delete(p.links, t)
 		}
+	}
+}
+
+// Retire has the next [Pool.Link] to l's address make a new connection, and
+// closes l once its callers have had time to move over.
+func (p *Pool) Retire(l *Link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t := (target{addr: l.Addr, want: l.Want}); p.links[t] == l {
+		delete(p.links, t)
+		p.links[target{retired: l}] = l
+		time.AfterFunc(retireAfter, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			delete(p.links, target{retired: l})
+			l.cancel()
+		})
 	}
 }
 

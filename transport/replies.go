@@ -33,6 +33,10 @@ func (c *Conn) readLoop() error {
 				err = fmt.Errorf("%w: %w", ErrMalformed, bad)
 			}
 		}
+		select {
+		case c.answered <- struct{}{}:
+		default:
+		}
 		if clear(due); err != nil {
 			return err
 		}
@@ -47,6 +51,7 @@ func (c *Conn) match(frames *frameReader, due []delivery) ([]delivery, error) {
 		f, ok, err := frames.next()
 		switch {
 		case !ok:
+			c.heardAt, c.crowded = c.writes, len(due) > 1
 			if c.room != nil && !c.full() {
 				close(c.room)
 				c.room = nil

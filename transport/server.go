@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -81,7 +82,7 @@ func (s *Server) ServeConn(ctx context.Context, sock net.Conn) {
 	c := &session{ctx: ctx, handlers: &s.handlers, ended: make(chan error, 1)}
 	c.init(sock)
 	c.frames.src = c.in
-	c.running.Go(func() { c.writeLoop(ctx.Done()) })
+	c.running.Go(func() { c.writeLoop(ctx.Done(), runtime.Gosched) })
 	go c.read()
 	if err := <-c.ended; errors.Is(err, ErrMalformed) {
 		s.Logger.Warn("closed a connection", "from", sock.RemoteAddr(), "reason", err)

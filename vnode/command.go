@@ -37,6 +37,10 @@ func (n *Node) order(ctx context.Context, r steward.Report) error {
 	var v verdict
 	err := persist(ctx, func(ctx context.Context) (err error) {
 		v, err = n.tell(ctx, r)
+		if err != nil && r.Order != nil && !errors.Is(err, errNoSteward) && !errors.Is(err, transport.ErrNotSent) {
+			r.Order = new(*r.Order) // the steward may still be reading the last
+			r.Order.Repeat = true
+		}
 		return err
 	})
 	switch {

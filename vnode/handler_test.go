@@ -424,3 +424,27 @@ func TestHandlersCallOtherKeys(t *testing.T) {
 		y.has(cl, "k", "free")
 	})
 }
+
+func TestLargeRepliesUnderWayDoNotJamAFailover(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves hundreds of megabytes")
+	}
+	opts := serving(func(string) handlers {
+		return handlers{"large": func(context.Context, *vnode.Tx, []byte) ([]byte, error) { return make([]byte, 6<<20), nil }}
+	})
+	opts.Store = vnode.Memory
+	runTrial(t, opts, func(c trial) {
+		cl, copies := c.ClientAt("caller"), c.Replicas("k")
+		c.replies(cl, "k", "large", string(make([]byte, 6<<20))) // takes the leases
+		c.Partition(copies[:1], copies[2:])
+		var calls []<-chan callOutcome
+		for range 12 {
+			calls = append(calls, callInBackground(c.Context(), cl, "k", "large"))
+		}
+		time.Sleep(200 * time.Millisecond)
+		c.Kill(copies[0])
+		for _, call := range calls {
+			c.ok((<-call).err)
+		}
+	})
+}

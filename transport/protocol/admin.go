@@ -18,6 +18,8 @@ type Order struct {
 	Paused   *bool
 	Throttle *int64
 	Approve  *uint64 // the epoch of the plan that was shown
+
+	Repeat bool // an earlier attempt may have been carried out
 }
 
 // ReplicaCount is how many copies a table's ring is to have.

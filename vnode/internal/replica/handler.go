@@ -45,6 +45,13 @@ func (s *Set) startHandler(r *replica, c *call) string {
 	if !s.leased(r.primary, &c.arrived) { // a deposed primary should not run application code
 		return noLease
 	}
+	replies := 0
+	for i := range r.primary.pending {
+		replies += r.primary.pending[i].reply
+	}
+	if replies > maxPendingReplies {
+		return "earlier handlers' replies are still being replicated"
+	}
 	seen, obstacle := s.observe(r, c)
 	if obstacle != "" {
 		return obstacle
@@ -82,7 +89,11 @@ func (s *Set) finishHandler(r *replica, c *call) string {
 	return ""
 }
 
-const maxErrorText = 64 << 10
+const (
+	maxErrorText = 64 << 10
+	// A repair sends all of a key's uncommitted results in one frame, which they must fit.
+	maxPendingReplies = 4 << 20
+)
 
 // takeTurn runs a call at its key's actor.
 func (s *Set) takeTurn(a actor, c *call) {

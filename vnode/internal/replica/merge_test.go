@@ -116,3 +116,22 @@ func TestHalvesInheritTermAndLearners(t *testing.T) {
 		}
 	})
 }
+
+func TestLoneCopyServesAMergedRangeOnlyOnceItsWritesAreSynced(t *testing.T) {
+	simulateHalves(t, func(r *rig) {
+		r.appoint(nodes{r.a})
+		r.agree(func(d *ring.Draft) {
+			d.RemoveMember(r.b.ID)
+			d.RemoveMember(r.c.ID)
+		})
+		r.announce(r.a)
+		time.Sleep(quiet)
+		r.a.disk.syncs.shut()
+		write := r.a.send(r.put("k", "v")).waits()
+		r.merge()
+		write.is(protocol.InDoubt)
+		read := r.a.send(get("k")).waits()
+		r.a.disk.syncs.open()
+		read.gives("v")
+	})
+}

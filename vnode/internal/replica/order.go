@@ -37,6 +37,7 @@ type pending struct {
 	key    string
 	waiter waiter // may be nil
 	tick   int64
+	reply  int // bytes of remembered results
 }
 
 func (p pending) rowKey() string { return p.key }
@@ -62,7 +63,11 @@ func (s *Set) order(r *replica, e *entry, w waiter) bool {
 	if s.disk != nil {
 		s.disk.send(item{key: it.key, order: it.order})
 	}
-	p.pending = append(p.pending, pending{e.order.Seq, it.key, w, p.lastTick})
+	reply := 0
+	for _, res := range e.results {
+		reply += len(res.value)
+	}
+	p.pending = append(p.pending, pending{e.order.Seq, it.key, w, p.lastTick, reply})
 	s.commit(r) // its only followers may be learners
 	s.watch(r)
 	return true
@@ -110,7 +115,7 @@ func (s *Set) publish(r *replica, e *entry) (it item, ok bool) {
 // await tells w when all that is pending now, which must be something, has committed.
 func (s *Set) await(r *replica, key []byte, w waiter) {
 	p := r.primary
-	p.pending = append(p.pending, pending{p.pending[len(p.pending)-1].seq, string(key), w, s.ticks.Load()})
+	p.pending = append(p.pending, pending{p.pending[len(p.pending)-1].seq, string(key), w, s.ticks.Load(), 0})
 }
 
 // acknowledge records that a follower has some entries for good.
@@ -144,6 +149,9 @@ func (s *Set) commit(r *replica) {
 	for ; n < len(p.pending) && p.pending[n].seq <= matched; n++ {
 		if p.phase == serving {
 			p.committed = p.pending[n].seq
+		}
+		if p.pending[n].reply > smallValue {
+			s.parked.wake() // a handler may be waiting for room
 		}
 		if w := p.pending[n].waiter; w != nil {
 			w.finish("", p.writable)

@@ -94,6 +94,10 @@ func (s *Set) takeOver(r *replica) {
 			return
 		}
 	}
+	// A lone copy leaves no marks, but its last term's writes may still be syncing.
+	if len(p.followers) == 1 && p.followers[0].stream == s.disk && !s.order(r, &entry{kind: barrier, key: []byte(r.Start)}, nil) {
+		return
+	}
 	p.phase, p.suspects = repairing, nil
 	s.commit(r)
 }

@@ -18,6 +18,8 @@ var errPending = errors.New(Pending)
 func (st *step) command(o *protocol.Order) error {
 	s := st.Settings()
 	switch {
+	case o.Repeat && st.shows(o):
+		return nil
 	case o.Create != nil:
 		return st.done(st.CreateTable(*o.Create), "table %s is created", o.Create.Name)
 	case o.Replicas != nil:
@@ -55,6 +57,16 @@ func (st *step) command(o *protocol.Order) error {
 	}
 	st.SetSettings(s)
 	return st.done(nil, "the operator has changed how ranges %s", "move")
+}
+
+// shows reports whether a table's creation or dropping has taken effect.
+func (st *step) shows(o *protocol.Order) bool {
+	if o.Create != nil {
+		_, exists := st.Table(o.Create.Name)
+		return exists
+	}
+	_, exists := st.Table(o.Drop)
+	return o.Drop != "" && !exists
 }
 
 func (st *step) done(err error, format, name string) error {

@@ -126,7 +126,7 @@ func (st *step) resize(table ring.Table, mayMerge bool) {
 		case l.LoadCut != "" && st.now-l.calm >= hotFor:
 			_ = st.done(st.Split(i, l.LoadCut, false), "a range of table %s is hot", table.Name)
 		case mayMerge && r.End != whole.End && small(r, st.Range(i+1)):
-			if st.unite(i) {
+			if r.Settled() && st.Range(i+1).Settled() && st.unite(i) { // else it is on its way, perhaps by an operator's order
 				_ = st.done(nil, "two ranges of table %s are small", table.Name)
 			} else {
 				i++ // the next is spoken for
