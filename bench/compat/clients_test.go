@@ -90,3 +90,22 @@ func TestValkeyTools(t *testing.T) {
 		}
 	}
 }
+
+func TestRueidisReadsAfreshOrNotAtAll(t *testing.T) {
+	ctx, addrs := t.Context(), []string{startProxy(t)}
+	if _, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: addrs, ClientTrackingOptions: []string{"BCAST"}}); !errors.Is(err, rueidis.ErrNoCache) {
+		t.Errorf("asking to cache every read gave %v", err)
+	}
+	for _, disabled := range []bool{false, true} {
+		c := must(rueidis.NewClient(rueidis.ClientOption{InitAddress: addrs, DisableCache: disabled}))
+		t.Cleanup(c.Close)
+		for i := range 20 { // enough to come back to each of its connections
+			value := fmt.Sprint(i)
+			must(0, c.Do(ctx, c.B().Set().Key("k").Value(value).Build()).Error())
+			reply := c.DoMultiCache(ctx, rueidis.CT(c.B().Get().Key("k").Cache(), time.Hour))[0]
+			if got, err := reply.ToString(); reply.IsCacheHit() || disabled && got != value || !disabled && err == nil {
+				t.Fatalf("DisableCache %v: read %q, %v after a write of %q", disabled, got, err, value)
+			}
+		}
+	}
+}

@@ -110,10 +110,10 @@ func (b *batch) add(a access, op client.Op) {
 	b.steps = append(b.steps, step{op: op, access: a, after: after})
 }
 
-// follow holds back the steps on keys that an earlier batch has too.
+// follow holds back the steps on keys that an earlier batch has too. A scan has every key.
 func (b *batch) follow(earlier *batch) {
 	for i := range b.steps {
-		if _, ok := earlier.latest[b.steps[i].op.Key()]; ok {
+		if _, ok := earlier.latest[b.steps[i].op.Key()]; ok || earlier.scan != nil {
 			b.steps[i].behind = true
 		}
 	}

@@ -205,3 +205,16 @@ func TestScanNeedsNoStateButItsCursor(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowScanIsNotOvertaken(t *testing.T) {
+	withProxy(t, func(r *rig) {
+		r.converse("SET before 1 -> +OK")
+		for _, ip := range nodeIPs {
+			r.net.SetDelay(proxyIP, ip, 2*reliefAfter)
+		}
+		r.converse(`
+			SCAN 0 COUNT 1000 -> [0 [before]]
+			MSET a 1 b 1 c 1 d 1 -> +OK
+			DEL before -> :1`)
+	})
+}
