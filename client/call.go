@@ -136,7 +136,7 @@ func (c *Client) attempt(ctx context.Context, r *round, calls []*call, patience 
 		k.round, k.conn, k.redirected, k.request.Table = r, nil, false, table.ID
 		err := failed[k.link]
 		if err == nil {
-			err = k.send(ctx, kind, patience)
+			err = k.send(ctx, kind, patience, len(calls) > 1)
 		}
 		if err != nil {
 			if failed == nil {
@@ -170,7 +170,7 @@ func (c *Client) awaitTable(ctx context.Context, calls []*call) []*call {
 	return nil
 }
 
-func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Duration) (err error) {
+func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Duration, together bool) (err error) {
 	conn := k.link.Ready()
 	if conn == nil {
 		dialling, cancel := context.WithTimeout(ctx, min(dialPatience, patience))
@@ -179,9 +179,12 @@ func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Dura
 			return err
 		}
 	}
-	if k.request.Op == protocol.OpGet {
+	switch read := k.request.Op == protocol.OpGet; {
+	case together:
+		k.ticket, err = conn.Queue(ctx, kind, &k.request, k, patience, read)
+	case read:
 		k.ticket, err = conn.Share(ctx, kind, &k.request, k, patience)
-	} else {
+	default:
 		k.ticket, err = conn.Send(ctx, kind, &k.request, k, patience)
 	}
 	if err == nil {

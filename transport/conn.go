@@ -120,17 +120,23 @@ func greet(sock net.Conn, want Identity) error {
 // error, which matches [ErrNotSent], r gets the outcome: [ErrTimeout] if there
 // is none within patience (0 for no limit).
 func (c *Conn) Send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration) (Ticket, error) {
-	return c.send(ctx, kind, body, r, patience, false)
+	return c.send(ctx, kind, body, r, patience, false, true)
 }
 
 // Share is Send for a request that changes nothing. If an equal one is queued
 // and not yet written, the two share it: the peer then acts after both were
 // made, so its reply is as good for one as for the other.
 func (c *Conn) Share(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration) (Ticket, error) {
-	return c.send(ctx, kind, body, r, patience, true)
+	return c.send(ctx, kind, body, r, patience, true, true)
 }
 
-func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration, share bool) (Ticket, error) {
+// Queue is Send, or Share, for one of several requests that are made together.
+// It leaves the writing to the connection, so that one system call carries them all.
+func (c *Conn) Queue(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration, share bool) (Ticket, error) {
+	return c.send(ctx, kind, body, r, patience, share, false)
+}
+
+func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration, share, direct bool) (Ticket, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil || c.full() {
@@ -155,7 +161,7 @@ func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, pa
 	if c.watchdog == nil {
 		c.watchdog = time.AfterFunc(tick, c.watch)
 	}
-	if alone && size <= maxDirectWrite {
+	if direct && alone && size <= maxDirectWrite {
 		c.write()
 	} else {
 		c.post()

@@ -27,7 +27,7 @@ type outbox struct {
 
 func (o *outbox) init(sock net.Conn) {
 	o.sock, o.wake, o.queued = sock, make(chan struct{}, 1), codec.NewWriter()
-	o.in, o.out = quick(sock)
+	o.in, o.out = Quick(sock)
 	o.written.L = &o.mu
 }
 

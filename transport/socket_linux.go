@@ -13,12 +13,12 @@ import (
 // A raw call is invisible to the scheduler, so it must be short.
 const maxRawWrite = 64 << 10
 
-// quick returns a connection's reader and writer, for one goroutine each.
+// Quick returns a connection's reader and writer, for one goroutine each.
 //
 // On a plain socket they make raw system calls, which never block there. An
 // ordinary one wakes the runtime's monitor thread, which then takes the
 // processor away from any write that lasts 20 µs, as those on loopback do.
-func quick(conn net.Conn) (io.Reader, io.Writer) {
+func Quick(conn net.Conn) (io.Reader, io.Writer) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return conn, conn

@@ -7,6 +7,6 @@ import (
 	"net"
 )
 
-// quick returns a connection's reader and writer. The race detector learns
+// Quick returns a connection's reader and writer. The race detector learns
 // that a reply follows its request only from ordinary system calls.
-func quick(conn net.Conn) (io.Reader, io.Writer) { return conn, conn }
+func Quick(conn net.Conn) (io.Reader, io.Writer) { return conn, conn }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/transport"
 )
 
 const (
@@ -34,7 +35,8 @@ const (
 type conn struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
-	sock    net.Conn
+	from    io.Reader
+	to      io.Writer
 	client  *client.Client
 	relief  *time.Timer // whoever stops it, or is started by it, is the reader
 	workers sync.WaitGroup
@@ -57,7 +59,8 @@ var errQuit = errors.New("the client quit")
 
 // serveConn returns once the connection is over, with the client's breach of the protocol, if any.
 func serveConn(ctx context.Context, sock net.Conn, cl *client.Client, id int64) error {
-	c := &conn{sock: sock, client: cl, session: session{id: id}}
+	c := &conn{client: cl, session: session{id: id}}
+	c.from, c.to = transport.Quick(sock)
 	c.changed.L = &c.mu
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	defer c.cancel()
@@ -119,7 +122,7 @@ func (c *conn) read() *batch {
 		case len(b.commands) > 0:
 			return b
 		default:
-			c.ended = c.in.fill(c.sock)
+			c.ended = c.in.fill(c.from)
 		}
 	}
 	return b
@@ -192,7 +195,7 @@ func (c *conn) flush() {
 		c.unsent, c.spare = c.spare, nil
 		c.changed.Broadcast()
 		c.mu.Unlock()
-		if _, err := c.sock.Write(out); err != nil {
+		if _, err := c.to.Write(out); err != nil {
 			c.cancel()
 		}
 		c.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/proxy"
@@ -31,6 +32,11 @@ func (c *proxyCmd) Validate() error {
 }
 
 func (c *proxyCmd) Run(ctx context.Context, out *terminal.Output) error {
+	// Its work is mostly system calls, and every idle thread is woken to look for
+	// more. On two cores, one thread answered a lone caller 20% sooner than two.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)/2))
+	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	cluster, err := client.New(c.Seeds, client.WithTimeout(c.Timeout), client.WithLogger(log))
 	if err != nil {
