@@ -33,12 +33,13 @@ func TestGoRedisOnItsDefaults(t *testing.T) {
 	if got := fmt.Sprint(must(c.MGet(ctx, "a", "b", "k7").Result())); got != "[1 <nil> 2]" {
 		t.Errorf("MGet gave %s", got)
 	}
-	keys, scan := 0, c.Scan(ctx, 0, "k*", 0).Iterator()
-	for scan.Next(ctx) {
-		keys++
+	keys, cursor := 0, uint64(0)
+	for more := true; more; more = cursor != 0 {
+		page, next, err := c.Scan(ctx, cursor, "k*", 0).Result()
+		keys, cursor = keys+len(must(page, err)), next
 	}
-	if keys != rows || scan.Err() != nil {
-		t.Errorf("scanned %d keys, %v", keys, scan.Err())
+	if keys != rows {
+		t.Errorf("scanned %d keys", keys)
 	}
 	if info := must(c.Command(ctx).Result())["get"]; !info.ReadOnly || info.FirstKeyPos != 1 {
 		t.Errorf("GET is described as %+v", info)

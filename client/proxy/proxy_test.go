@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
 )
 
@@ -185,10 +187,15 @@ func TestScanNeedsNoStateButItsCursor(t *testing.T) {
 		for i := range 3000 {
 			rows[fmt.Sprint("k", i)] = nil
 		}
+		for i := range 5 {
+			rows[fmt.Sprint("k", i)] = make([]byte, 1<<20) // ends a page in the middle of a range
+		}
 		must(0, r.client.PutMany(r.Context(), rows))
 		for cursor, steps := "0", 0; cursor != "0" || steps == 0; steps++ {
-			r.connect()
-			r.send("SCAN " + cursor + " COUNT 200")
+			if steps%100 == 0 {
+				r.connect()
+			}
+			r.send("SCAN " + cursor + " COUNT 1")
 			words := strings.Fields(strings.NewReplacer("[", "", "]", "").Replace(r.receive()))
 			if cursor = words[0]; len(words) > 400 {
 				r.Fatalf("a step of %d keys", len(words))
@@ -202,6 +209,10 @@ func TestScanNeedsNoStateButItsCursor(t *testing.T) {
 		}
 		if len(rows) > 0 {
 			r.Errorf("%d keys did not come", len(rows))
+		}
+		must(0, r.admin.CreateTable(r.Context(), ring.TableSpec{Name: "sorted", Strategy: ring.Ordered}))
+		if _, _, err := r.client.Table("sorted").ScanKeys(r.Context(), 0, 1); !errors.Is(err, client.ErrInvalid) {
+			r.Errorf("a cursor on a range table gave %v", err)
 		}
 	})
 }
