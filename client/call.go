@@ -179,14 +179,10 @@ func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Dura
 			return err
 		}
 	}
-	switch read := k.request.Op == protocol.OpGet; {
-	case together:
-		k.ticket, err = conn.Queue(ctx, kind, &k.request, k, patience, read)
-	case read:
-		k.ticket, err = conn.Share(ctx, kind, &k.request, k, patience)
-	default:
-		k.ticket, err = conn.Send(ctx, kind, &k.request, k, patience)
-	}
+	k.ticket, err = conn.Send(ctx, transport.Call{
+		Kind: kind, Body: &k.request, Receiver: k, Patience: patience,
+		Shared: k.request.Op == protocol.OpGet, Batched: together,
+	})
 	if err == nil {
 		k.conn = conn
 	}

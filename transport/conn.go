@@ -1,18 +1,13 @@
 package transport
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/onehop-go/onehop/transport/codec"
 )
@@ -25,9 +20,6 @@ const (
 	// A lone request up to this size fits the socket's buffer, so its caller
 	// can write it without the risk of blocking.
 	maxDirectWrite = 16 << 10
-
-	gatherLimit = 200 * time.Microsecond
-	gatherBytes = 32 << 10
 )
 
 // ErrNotSent marks a failure before a request was queued: the peer never saw it.
@@ -116,31 +108,28 @@ func greet(sock net.Conn, want Identity) error {
 	return want.match(got)
 }
 
-// Send queues a request, waiting for room if it must. Unless it returns an
-// error, which matches [ErrNotSent], r gets the outcome: [ErrTimeout] if there
-// is none within patience (0 for no limit).
-func (c *Conn) Send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration) (Ticket, error) {
-	return c.send(ctx, kind, body, r, patience, false, true)
+// Call is a request, and what to do with its reply.
+type Call struct {
+	Kind     Kind
+	Body     Message
+	Receiver Receiver
+	// Patience is how long to wait before [ErrTimeout]; 0 for no limit.
+	Patience time.Duration
+	// Shared is for a request that changes nothing. If an equal one is queued
+	// and not yet written, the two share it: the peer then acts after both were
+	// made, so its reply is as good for one as for the other.
+	Shared bool
+	// Batched says that more follow at once, for the same system call.
+	Batched bool
 }
 
-// Share is Send for a request that changes nothing. If an equal one is queued
-// and not yet written, the two share it: the peer then acts after both were
-// made, so its reply is as good for one as for the other.
-func (c *Conn) Share(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration) (Ticket, error) {
-	return c.send(ctx, kind, body, r, patience, true, true)
-}
-
-// Queue is Send, or Share, for one of several requests that are made together.
-// It leaves the writing to the connection, so that one system call carries them all.
-func (c *Conn) Queue(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration, share bool) (Ticket, error) {
-	return c.send(ctx, kind, body, r, patience, share, false)
-}
-
-func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, patience time.Duration, share, direct bool) (Ticket, error) {
+// Send queues a call, waiting for room if it must. Unless it returns an error,
+// which matches [ErrNotSent], the call's receiver gets the outcome.
+func (c *Conn) Send(ctx context.Context, call Call) (Ticket, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil || c.full() {
-		if err := c.awaitRoom(ctx, patience); err != nil {
+		if err := c.awaitRoom(ctx, call.Patience); err != nil {
 			return Ticket{}, unsent{err}
 		}
 	}
@@ -152,71 +141,21 @@ func (c *Conn) send(ctx context.Context, kind Kind, body Message, r Receiver, pa
 	c.serial++
 	t := Ticket{c.free[len(c.free)-1], c.serial}
 	c.free = c.free[:len(c.free)-1]
-	size := headerSize + appendFrame(c.queued, kind, t.number, body)
-	c.slots[t.number] = slot{receiver: r, serial: t.serial, size: size, ticks: int((patience + tick - 1) / tick)}
-	if share && !alone && c.ride(t.number) {
+	size := headerSize + appendFrame(c.queued, call.Kind, t.number, call.Body)
+	c.slots[t.number] = slot{receiver: call.Receiver, serial: t.serial, size: size, ticks: int((call.Patience + tick - 1) / tick)}
+	if call.Shared && !alone && c.ride(t.number) {
 		return t, nil
 	}
 	c.bytes += size
 	if c.watchdog == nil {
 		c.watchdog = time.AfterFunc(tick, c.watch)
 	}
-	if direct && alone && size <= maxDirectWrite {
+	if !call.Batched && alone && size <= maxDirectWrite {
 		c.write()
 	} else {
 		c.post()
 	}
 	return t, nil
-}
-
-// unsentCall is where a shareable frame lies in the queue, until the next write.
-type unsentCall struct {
-	write    uint64
-	from, to int
-}
-
-// ride takes the newest frame back if an equal one is queued, and joins its call to that one.
-func (c *Conn) ride(number uint32) bool {
-	buf, s := c.queued.Buf, &c.slots[number]
-	from := len(buf) - s.size
-	body := buf[from+headerSize:]
-	twin := &c.unsent[xxh3.Hash(body)%uint64(len(c.unsent))]
-	if twin.write != c.writes || twin.to == 0 || buf[twin.from+kindAt] != buf[from+kindAt] || !bytes.Equal(buf[twin.from+headerSize:twin.to], body) {
-		*twin = unsentCall{c.writes, from, len(buf)}
-		return false
-	}
-	first := &c.slots[binary.BigEndian.Uint32(buf[twin.from+callAt:])]
-	c.queued.Buf, s.size, s.rider, first.rider = buf[:from], 0, first.rider, number+1
-	return true
-}
-
-// gather makes writes fewer and larger, since one costs as much as twenty
-// requests. While the last is unanswered the peer has work, so the next may
-// wait a little. Then it yields for as long as that brings in more senders.
-func (c *Conn) gather() {
-	unanswered, size := c.backlog()
-	if unanswered && size < gatherBytes {
-		c.pace.Reset(gatherLimit)
-		select {
-		case <-c.answered:
-		case <-c.pace.C:
-		}
-		c.pace.Stop()
-	}
-	for before := -1; size != before && size < gatherBytes; _, size = c.backlog() {
-		before = size
-		runtime.Gosched()
-	}
-	select {
-	case <-c.answered:
-	default:
-	}
-}
-
-func (c *Conn) backlog() (unanswered bool, size int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.heardAt != c.writes, len(c.queued.Buf)
 }
 
 func (c *Conn) calls() int { return len(c.slots) - len(c.free) }

@@ -218,7 +218,7 @@ func TestSendersWaitForRoom(t *testing.T) {
 		conn, _ := l.Conn(t.Context())
 		outcomes, sent := make(timeouts, 10000), 0
 		for ; sent < cap(outcomes); sent++ {
-			if _, err := conn.Send(t.Context(), ignored, errCustom, outcomes, 5*time.Second); err != nil {
+			if _, err := conn.Send(t.Context(), transport.Call{Kind: ignored, Body: errCustom, Receiver: outcomes, Patience: 5 * time.Second}); err != nil {
 				if !errors.Is(err, transport.ErrNotSent) {
 					t.Errorf("got %v", err)
 				}
@@ -277,10 +277,10 @@ func TestEqualRequestsShareOnlyWhatIsUnsent(t *testing.T) {
 		conn, _ := l.Conn(t.Context())
 		replies := make(texts, 300)
 		share := func(s text) transport.Ticket {
-			ticket, _ := conn.Share(t.Context(), transport.Kind(echo), s, replies, 0)
+			ticket, _ := conn.Send(t.Context(), transport.Call{Kind: transport.Kind(echo), Body: s, Receiver: replies, Shared: true})
 			return ticket
 		}
-		sent := func() int64 { return int64(caller.Traffic().Sent) }
+		sent := func() int64 { return caller.Traffic().Sent }
 		before := sent()
 		share("hot")
 		one := sent() - before

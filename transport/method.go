@@ -25,7 +25,7 @@ func (m Method[Request, Reply]) Call(ctx context.Context, l *Link, req Request) 
 		return reply, err
 	}
 	done := make(outcomes, 1)
-	ticket, err := conn.Send(ctx, Kind(m), encoded(body), done, 0)
+	ticket, err := conn.Send(ctx, Call{Kind: Kind(m), Body: encoded(body), Receiver: done})
 	if err != nil {
 		return reply, err
 	}

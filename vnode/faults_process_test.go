@@ -138,7 +138,7 @@ func TestThawedProcessServesNothingStale(t *testing.T) {
 		defer conn.Close()
 		ask := func() *bareRead {
 			r := &bareRead{done: make(chan struct{})}
-			sure(conn.Send(t.Context(), protocol.KindRow, &protocol.Request{Epoch: epoch, Key: key}, r, 0))
+			sure(conn.Send(t.Context(), transport.Call{Kind: protocol.KindRow, Body: &protocol.Request{Epoch: epoch, Key: key}, Receiver: r}))
 			return r
 		}
 		c.put(cl, key, "old")

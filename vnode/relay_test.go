@@ -29,7 +29,7 @@ func (c trial) relayOnce(node, key string, epoch uint64) *bareRead {
 	conn := sure(transport.Dial(c.Context(), c.Net().Host(spareIP), c.Addr(node), transport.Identity{}))
 	defer conn.Close()
 	r := &bareRead{done: make(chan struct{})}
-	sure(conn.Send(c.Context(), protocol.KindRelay, &protocol.Request{Epoch: epoch, Key: key}, r, 5*time.Second))
+	sure(conn.Send(c.Context(), transport.Call{Kind: protocol.KindRelay, Body: &protocol.Request{Epoch: epoch, Key: key}, Receiver: r, Patience: 5 * time.Second}))
 	<-r.done
 	c.ok(r.err)
 	return r

@@ -68,7 +68,7 @@ func (n *node) link() *transport.Link { return n.rig.callers.Link(n.Addr, transp
 func (n *node) send(q protocol.Request) *attempt {
 	ctx := n.rig.Context()
 	k := &attempt{rig: n.rig, what: fmt.Sprintf("operation %d on %q at %s", q.Op, q.Key, n.Name), done: make(chan struct{})}
-	must(must(n.link().Conn(ctx)).Send(ctx, protocol.KindRow, &q, k, 10*time.Second))
+	must(must(n.link().Conn(ctx)).Send(ctx, transport.Call{Kind: protocol.KindRow, Body: &q, Receiver: k, Patience: 10 * time.Second}))
 	return k
 }
 

@@ -1,0 +1,65 @@
+package transport
+
+import (
+	"bytes"
+	"encoding/binary"
+	"runtime"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	gatherLimit = 200 * time.Microsecond
+	gatherBytes = 32 << 10
+)
+
+// gather makes writes fewer and larger, since one costs as much as twenty
+// requests. While the last is unanswered the peer has work, so the next may
+// wait a little. Then it yields for as long as that brings in more senders.
+func (c *Conn) gather() {
+	unanswered, size := c.backlog()
+	if unanswered && size < gatherBytes {
+		c.pace.Reset(gatherLimit)
+		select {
+		case <-c.answered:
+		case <-c.pace.C:
+		}
+		c.pace.Stop()
+	}
+	for before := -1; size != before && size < gatherBytes; _, size = c.backlog() {
+		before = size
+		runtime.Gosched()
+	}
+	select {
+	case <-c.answered:
+	default:
+	}
+}
+
+func (c *Conn) backlog() (unanswered bool, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.heardAt != c.writes, len(c.queued.Buf)
+}
+
+// unsentCall is where a shareable frame lies in the queue, until the next write.
+type unsentCall struct {
+	write    uint64
+	from, to int
+}
+
+// ride takes the newest frame back if an equal one is queued, and joins its call to that one.
+func (c *Conn) ride(number uint32) bool {
+	buf, s := c.queued.Buf, &c.slots[number]
+	from := len(buf) - s.size
+	body := buf[from+headerSize:]
+	twin := &c.unsent[xxh3.Hash(body)%uint64(len(c.unsent))]
+	if twin.write != c.writes || twin.to == 0 || buf[twin.from+kindAt] != buf[from+kindAt] || !bytes.Equal(buf[twin.from+headerSize:twin.to], body) {
+		*twin = unsentCall{c.writes, from, len(buf)}
+		return false
+	}
+	first := &c.slots[binary.BigEndian.Uint32(buf[twin.from+callAt:])]
+	c.queued.Buf, s.size, s.rider, first.rider = buf[:from], 0, first.rider, number+1
+	return true
+}
