@@ -73,7 +73,10 @@ func TestEverydayChangesAreQuiet(t *testing.T) {
 		"range":      {Settings: ring.Settings{Strategy: ring.Ordered, SplitSize: 2 << 10}},
 	} {
 		opts.Configure = withHandler
-		t.Run(name, func(t *testing.T) { chaostest.Simulate(t, opts, everydayChanges) })
+		t.Run(name, func(t *testing.T) {
+			skipJumpIfShort(t, opts)
+			chaostest.Simulate(t, opts, everydayChanges)
+		})
 	}
 }
 

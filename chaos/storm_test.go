@@ -79,6 +79,12 @@ func storm(d time.Duration) chaostest.Script {
 	}
 }
 
+func skipJumpIfShort(t *testing.T, opts chaos.Options) {
+	if opts.Settings.Strategy == ring.Jump && testing.Short() {
+		t.Skip("its 16,384 ranges take minutes under the race detector, which runs with -short")
+	}
+}
+
 func seedRange(t *testing.T, fallback string) (first, last uint64) {
 	t.Helper()
 	text := *seedsFlag
@@ -103,6 +109,7 @@ func TestStorm(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		opts := stormOptions(seed)
 		t.Run(fmt.Sprintf("seed=%d,%v,%v", seed, opts.Store, opts.Settings.Strategy), func(t *testing.T) {
+			skipJumpIfShort(t, opts)
 			chaostest.Simulate(t, opts, storm(simulatedStorm))
 		})
 	}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestDeletedRowOutlastsALongAbsentReplica(t *testing.T) {
+	long(t)
 	const absence = 7 * time.Minute // longer than anything is remembered of a write
 	for name, grace := range map[string]time.Duration{"still a member": time.Hour, "given up": time.Second} {
 		t.Run(name, func(t *testing.T) {

@@ -72,6 +72,7 @@ func TestTenNodesJoinAtOnce(t *testing.T) {
 }
 
 func TestLeavingTheMiddleOfAJumpRingMovesOnlyItsKeys(t *testing.T) {
+	long(t)
 	opts := chaos.Options{Nodes: 1, Store: vnode.Memory, Settings: ring.Settings{Strategy: ring.Jump, Replicas: 1}}
 	runTrial(t, opts, func(c trial) {
 		for range 3 { // one by one, so that n2 has a middle bucket

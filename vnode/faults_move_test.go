@@ -34,6 +34,7 @@ func (e *epochTrap) Write(line []byte) (int, error) {
 // join's first epoch, then at its second, and so on until a join ends unharmed.
 // The joiner takes copies and primary roles from all the others.
 func TestMoveSurvivesADeathAtEachStep(t *testing.T) {
+	long(t)
 	const minEpochs = 3 // to add learners, to record them as in sync, to hand over
 	for _, role := range []string{"source", "target", "steward"} {
 		t.Run(role, func(t *testing.T) {

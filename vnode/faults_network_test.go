@@ -17,6 +17,7 @@ import (
 )
 
 func TestClusterCutInTwoForMinutesBecomesOneAgain(t *testing.T) {
+	long(t)
 	runTrial(t, chaos.Options{Nodes: 5}, func(c trial) {
 		rows := c.fill(c.Client(), 500)
 		load := c.Load(chaos.Workload{Callers: 4, Pause: 3 * time.Second, Timeout: 500 * time.Millisecond})
@@ -136,6 +137,7 @@ func cutPrimaryOff(c trial, primary string) {
 }
 
 func TestSickNodeDisturbsNoOther(t *testing.T) {
+	long(t)
 	const watched = time.Minute
 	slow := func(d time.Duration) func(*chaos.Cluster, string) {
 		return func(c *chaos.Cluster, name string) { c.Delay(name, d) }

@@ -225,3 +225,10 @@ func (y yard) dial(seed *vnode.Node, opts ...client.Option) *client.Client {
 	y.Cleanup(func() { cl.Close() })
 	return cl
 }
+
+// long marks a test that would take minutes under the race detector, which runs with -short.
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too long for -short")
+	}
+}

@@ -426,9 +426,7 @@ func TestHandlersCallOtherKeys(t *testing.T) {
 }
 
 func TestLargeRepliesUnderWayDoNotJamAFailover(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it moves hundreds of megabytes")
-	}
+	long(t)
 	opts := serving(func(string) handlers {
 		return handlers{"large": func(context.Context, *vnode.Tx, []byte) ([]byte, error) { return make([]byte, 6<<20), nil }}
 	})
