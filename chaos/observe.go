@@ -9,6 +9,7 @@ import (
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/admin"
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport"
 )
 
 const (
@@ -72,8 +73,12 @@ func (c *Cluster) dial(name string, opts ...client.Option) (*client.Client, erro
 	if cl != nil {
 		return cl, nil
 	}
+	network := c.world.network(name)
+	if !c.opts.Simulated {
+		network = following{network, c}
+	}
 	opts = append([]client.Option{
-		client.WithNetwork(c.world.network(name)),
+		client.WithNetwork(network),
 		client.WithLogger(newLogger(c.journal.stream(name), c.opts.LogLevel)),
 	}, opts...)
 	c.applyCuts()
@@ -91,6 +96,15 @@ func (c *Cluster) dial(name string, opts ...client.Option) (*client.Client, erro
 	}
 	return dialed, nil
 }
+
+// following resolves any seed to the nodes as they are now, as a simulation's
+// host name does. A client that uses only its seeds would otherwise be left behind.
+type following struct {
+	transport.Network
+	cluster *Cluster
+}
+
+func (f following) Resolve(context.Context, string) ([]string, error) { return f.cluster.addrs(), nil }
 
 // Admin returns an operator's handle on the nodes as they are now.
 func (c *Cluster) Admin() admin.Cluster {
