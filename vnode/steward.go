@@ -45,6 +45,9 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 	if leader != n.self.ID {
 		return verdict{Hail: n.hello(), Leader: leader}, nil
 	}
+	if t == nil { // a recovery has just replaced its log
+		return verdict{}, ledger.ErrNotLeader
+	}
 	r := req.Report
 	doubts := r.Doubts(t)
 	answers, err := n.probe(ctx, doubts)
@@ -127,8 +130,12 @@ func (n *Node) govern(petitions []petition) (refusals []string, err error) {
 		reports = append(reports, p.report)
 	}
 	for {
+		t := n.ledger.Topology()
+		if t == nil { // a recovery has just replaced its log
+			return nil, ledger.ErrNotLeader
+		}
 		n.office.mu.Lock()
-		d, err := n.office.steward.Step(n.ledger.Topology(), reports, n.clock.Monotonic())
+		d, err := n.office.steward.Step(t, reports, n.clock.Monotonic())
 		n.office.mu.Unlock()
 		if err != nil {
 			n.log.Error("the steward made an unsound topology", "error", err)
