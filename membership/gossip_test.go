@@ -232,8 +232,9 @@ func TestIdleTrafficDoesNotGrow(t *testing.T) {
 		})
 		return sent
 	}
-	if small, large := perNode(3), perNode(30); large > small*11/10 {
-		t.Errorf("a node sends %d bytes among 3 and %d among 30", small, large)
+	// Among very few nodes memberlist leaves out up to a tenth of its probes, at random.
+	if small, large := perNode(10), perNode(30); large > small*11/10 {
+		t.Errorf("a node sends %d bytes among 10 and %d among 30", small, large)
 	}
 }
 
