@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"slices"
 
 	"golang.org/x/time/rate"
@@ -29,15 +30,21 @@ func (s *Set) Apply(t *ring.Topology) {
 	for i, rng := range t.RangesSince(c.old.Epoch()) {
 		s.replicas[i] = c.carry(rng)
 	}
+	before := s.held
 	s.held = nil
 	for _, r := range s.replicas {
 		if r != nil {
 			s.held = append(s.held, r)
 		}
 	}
-	c.placeLoadedMarks()
+	var err error
+	if c.old == nil {
+		err = c.restore()
+	} else {
+		c.moveProgress(before)
+	}
 	c.dropTables()
-	err := s.journal.commit(c.batch)
+	err = errors.Join(err, s.journal.commit(c.batch))
 	s.journal.mu.Unlock()
 	if s.check(err) != nil {
 		return
@@ -99,7 +106,7 @@ func (c *change) carry(rng ring.Range) *replica {
 			c.succeed(p, rng.Span, leads && parent.Term == rng.Term, parent.Span == rng.Span)
 		}
 		if r != nil {
-			r.applied = slices.MaxFunc([]ring.Version{r.applied, parent.applied}, ring.Version.Compare)
+			r.applied = later(r.applied, parent.applied)
 			r.expiry.note(parent.expiry.due)
 		}
 	}
@@ -216,8 +223,8 @@ func (c *change) inherit(rng ring.Range, p *primary) *primary {
 	return &next
 }
 
-// placeLoadedMarks gives the marks found on disk to their ranges.
-func (c *change) placeLoadedMarks() {
+// restore gives the marks and the progress found on disk to their ranges.
+func (c *change) restore() error {
 	for _, m := range c.journal.loaded {
 		if r := c.at([]byte(m.key)); r != nil {
 			r.marks, r.applied = append(r.marks, m), m.order
@@ -225,7 +232,9 @@ func (c *change) placeLoadedMarks() {
 			c.journal.disown(c.batch, []mark{m})
 		}
 	}
+	err := c.restoreProgress()
 	c.journal.loaded = nil
+	return err
 }
 
 // resume lets a primary go on under a new topology, which may have dropped

@@ -127,7 +127,8 @@ func (s *Set) takeOver(r *replica) {
 		}
 	}
 	// A lone copy leaves no marks, but its last term's writes may still be syncing.
-	if len(p.followers) == 1 && p.followers[0].stream == s.disk && !s.order(r, nil, entry{kind: barrier, key: []byte(r.Start)}) {
+	// And the copies of a merged range need an entry that follows those of both halves.
+	if s.disk != nil && !s.order(r, nil, entry{kind: barrier, key: []byte(r.Start)}) {
 		return
 	}
 	p.phase, p.suspects = repairing, nil
