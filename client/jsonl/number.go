@@ -8,8 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vmihailenco/msgpack/v5"
-
-	"github.com/onehop-go/onehop/transport/value"
 )
 
 // maxNumberText is ample for any float64 written out in full, and keeps
@@ -78,19 +76,6 @@ func appendSignificant(dst, number []byte) []byte {
 		}
 	}
 	return bytes.Trim(dst, "0")
-}
-
-// keyText spells text or a number as a key, so that 1.50 and 15e-1 name one
-// row, and an exported record names the row that it came from.
-func keyText(v value.Value) string {
-	if n, ok := v.Int(); ok {
-		return strconv.FormatInt(n, 10)
-	} else if n, ok := v.Uint(); ok {
-		return strconv.FormatUint(n, 10)
-	} else if f, ok := v.Float(); ok {
-		return string(jsontext.AppendFloat(nil, f, 64))
-	}
-	return string(v.Data())
 }
 
 // appendFloat writes 2 as 2.0, so that a float is still one when imported again.

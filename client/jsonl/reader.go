@@ -95,7 +95,7 @@ func (r *Reader) keys() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	key := keyText(v)
+	key := v.String()
 	if len(key) > protocol.MaxKey {
 		return "", fmt.Errorf("the key field %q has %d bytes, and a key may have %d (%d KiB); choose a shorter field",
 			r.keyField, len(key), protocol.MaxKey, protocol.MaxKey>>10)

@@ -63,7 +63,22 @@ type Row struct {
 	Document  bool
 }
 
-// Rows travel as one binary value: a run of seven msgpack values for each.
+// Write encodes the row but for Document, which a query's result has no need of.
+func (row *Row) Write(w *codec.Writer) {
+	w.Bytes(row.Key)
+	w.Bytes(row.Sort)
+	w.Bytes(row.Value)
+	w.Uint(row.Term)
+	w.Uint(row.Seq)
+	w.Int(row.TTL)
+}
+
+// ReadDocument reads what [Row.Write] wrote, as a document that points into the input.
+func ReadDocument(r *codec.Reader) Row {
+	return Row{Key: r.Bytes(), Sort: r.Bytes(), Value: r.Bytes(), Term: r.Uint(), Seq: r.Uint(), TTL: r.Int(), Document: true}
+}
+
+// Rows travel as one binary value: for each, what [Row.Write] writes and then Document.
 type Rows []Row
 
 // MarshalBinary encodes the rows.
@@ -76,14 +91,8 @@ func (rows Rows) MarshalBinary() ([]byte, error) {
 	w := codec.NewWriter()
 	w.Buf = make([]byte, 0, size)
 	for i := range rows {
-		row := &rows[i]
-		w.Bytes(row.Key)
-		w.Bytes(row.Sort)
-		w.Bytes(row.Value)
-		w.Uint(row.Term)
-		w.Uint(row.Seq)
-		w.Int(row.TTL)
-		w.Bool(row.Document)
+		rows[i].Write(w)
+		w.Bool(rows[i].Document)
 	}
 	return w.Buf, nil
 }
@@ -93,7 +102,9 @@ func (rows *Rows) UnmarshalBinary(data []byte) error {
 	var r codec.Reader
 	*rows = nil
 	for r.Reset(data); r.More(); {
-		*rows = append(*rows, Row{r.Bytes(), r.Bytes(), r.Bytes(), r.Uint(), r.Uint(), r.Int(), r.Bool()})
+		row := ReadDocument(&r)
+		row.Document = r.Bool()
+		*rows = append(*rows, row)
 	}
 	return r.End()
 }

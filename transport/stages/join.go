@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onehop-go/onehop/transport/codec"
 	"github.com/onehop-go/onehop/transport/protocol"
@@ -25,14 +22,8 @@ type Siblings func(table uint32, key []byte) (rows []protocol.Row, ok bool)
 // AppendKey appends the partition key that a field's value names: text or bytes
 // as they are, and a number as an import spells it. Other values name none.
 func AppendKey(dst []byte, v value.Value) (key []byte, ok bool) {
-	if n, ok := v.Uint(); ok {
-		return strconv.AppendUint(dst, n, 10), true
-	}
-	if n, ok := v.Int(); ok {
-		return strconv.AppendInt(dst, n, 10), true
-	}
-	if f, ok := v.Float(); ok {
-		return jsontext.AppendFloat(dst, f, 64), true
+	if v.Kind() == value.KindNumber {
+		return v.AppendDecimal(dst), true
 	}
 	if v.Kind() != value.KindText && v.Kind() != value.KindBytes || len(v.Data()) > protocol.MaxKey {
 		return dst, false
@@ -125,9 +116,9 @@ func fanOut(left *protocol.Row, partners []protocol.Row) (size int) {
 // leave sends a row to the client unjoined: for groups, only its wanted fields.
 func (j *joiner) leave(left *side) {
 	if !j.grouped {
-		writeRow(j.rest, left.row)
+		left.row.Write(j.rest)
 		return
 	}
 	j.trimmed = left.appendTrimmed(j.trimmed[:0])
-	writeRow(j.rest, &protocol.Row{Value: j.trimmed})
+	(&protocol.Row{Value: j.trimmed}).Write(j.rest)
 }

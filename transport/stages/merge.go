@@ -43,7 +43,7 @@ func (m *Merger) Merge(result []byte) (Part, error) {
 	r.Reset(result)
 	part := Part{Tally: Tally{Bytes: r.Int(), InPlace: r.Int()}}
 	for rows.Reset(r.Bytes()); rows.More(); {
-		part.Unjoined = append(part.Unjoined, readRow(&rows))
+		part.Unjoined = append(part.Unjoined, protocol.ReadDocument(&rows))
 	}
 	part.Items = m.sink.merge(&r)
 	if err := errors.Join(r.End(), rows.End()); err != nil {

@@ -8,19 +8,6 @@ import (
 // A Match is a row of a query's result. Right is set by a join.
 type Match struct{ Left, Right protocol.Row }
 
-func writeRow(w *codec.Writer, row *protocol.Row) {
-	w.Bytes(row.Key)
-	w.Bytes(row.Sort)
-	w.Bytes(row.Value)
-	w.Uint(row.Term)
-	w.Uint(row.Seq)
-	w.Int(row.TTL)
-}
-
-func readRow(r *codec.Reader) protocol.Row {
-	return protocol.Row{Key: r.Bytes(), Sort: r.Bytes(), Value: r.Bytes(), Term: r.Uint(), Seq: r.Uint(), TTL: r.Int(), Document: true}
-}
-
 // writeMatch encodes the cursor's row or pair.
 func (c *cursor) writeMatch(w *codec.Writer, s *Stage) {
 	left := *c.left.row
@@ -28,16 +15,16 @@ func (c *cursor) writeMatch(w *codec.Writer, s *Stage) {
 		c.scratch = c.left.appendTrimmed(c.scratch[:0])
 		left = protocol.Row{Key: left.Key, Value: c.scratch}
 	}
-	writeRow(w, &left)
+	left.Write(w)
 	if s.Join != nil {
-		writeRow(w, c.right.row)
+		c.right.row.Write(w)
 	}
 }
 
 func readMatch(r *codec.Reader, s *Stage) Match {
-	m := Match{Left: readRow(r)}
+	m := Match{Left: protocol.ReadDocument(r)}
 	if s.Join != nil {
-		m.Right = readRow(r)
+		m.Right = protocol.ReadDocument(r)
 	}
 	return m
 }

@@ -9,8 +9,6 @@
 package value
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/hex"
 	"math"
 	"strconv"
@@ -148,6 +146,18 @@ func (v Value) Time() (time.Time, bool) {
 // object. It must not be changed.
 func (v Value) Data() []byte { return v.data }
 
+// AppendDecimal appends the shortest spelling of v, which must be a number. That
+// is the partition key that it names, so 1.50 and 15e-1 name the same row.
+func (v Value) AppendDecimal(dst []byte) []byte {
+	switch v.form {
+	case unsigned:
+		return strconv.AppendUint(dst, v.bits, 10)
+	case negative:
+		return strconv.AppendInt(dst, int64(v.bits), 10)
+	}
+	return jsontext.AppendFloat(dst, math.Float64frombits(v.bits), 64)
+}
+
 // String returns text as it is, and any other value in a form for people.
 func (v Value) String() string {
 	switch v.kind {
@@ -158,13 +168,8 @@ func (v Value) String() string {
 	case KindBool:
 		return strconv.FormatBool(v.Bool())
 	case KindNumber:
-		switch v.form {
-		case unsigned:
-			return strconv.FormatUint(v.bits, 10)
-		case negative:
-			return strconv.FormatInt(int64(v.bits), 10)
-		}
-		return string(jsontext.AppendFloat(nil, math.Float64frombits(v.bits), 64))
+		var text [32]byte
+		return string(v.AppendDecimal(text[:0]))
 	case KindText:
 		return string(v.data)
 	case KindTime:
@@ -172,31 +177,4 @@ func (v Value) String() string {
 		return t.Format(time.RFC3339Nano)
 	}
 	return hex.EncodeToString(v.data)
-}
-
-// Compare returns -1, 0 or 1 as a sorts before, with or after b.
-func Compare(a, b Value) int {
-	if a.kind != b.kind {
-		return cmp.Compare(a.kind, b.kind)
-	}
-	switch a.kind {
-	case KindBool:
-		return cmp.Compare(a.bits, b.bits)
-	case KindNumber:
-		return compareNumbers(a, b)
-	case KindTime:
-		return cmp.Or(cmp.Compare(int64(a.bits), int64(b.bits)), cmp.Compare(a.nanos, b.nanos))
-	}
-	return bytes.Compare(a.data, b.data)
-}
-
-func compareNumbers(a, b Value) int {
-	switch {
-	case a.form != b.form:
-		var x, y [numberSize]byte
-		return bytes.Compare(a.appendNumber(x[:0]), b.appendNumber(y[:0]))
-	case a.form == floating:
-		return cmp.Compare(math.Float64frombits(a.bits), math.Float64frombits(b.bits))
-	}
-	return cmp.Compare(a.bits, b.bits) // two's complement keeps the order of negatives
 }

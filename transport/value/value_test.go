@@ -41,14 +41,14 @@ func read(t testing.TB, v any) value.Value {
 func wantOrder(t *testing.T, a, b value.Value, want int) {
 	t.Helper()
 	x, y := a.Append(nil), b.Append(nil)
-	if value.Compare(a, b) != want || bytes.Compare(x, y) != want || want != 0 && bytes.HasPrefix(x, y) {
-		t.Fatalf("%x against %x: Compare gives %d, want %d", x, y, value.Compare(a, b), want)
+	if compare(a, b) != want || bytes.Compare(x, y) != want || want != 0 && bytes.HasPrefix(x, y) {
+		t.Fatalf("%x against %x: their values give %d, want %d", x, y, compare(a, b), want)
 	}
 	back, rest, ok := value.Decode(append(x, y...))
-	if !ok || value.Compare(back, a) != 0 || !bytes.Equal(rest, y) {
+	if !ok || compare(back, a) != 0 || !bytes.Equal(rest, y) {
 		t.Fatalf("%x does not decode to its value", x)
 	}
-	if again, _ := value.Read(a.AppendMsgpack(nil)); value.Compare(again, a) != 0 {
+	if again, _ := value.Read(a.AppendMsgpack(nil)); compare(again, a) != 0 {
 		t.Fatalf("%x changes on its way through msgpack", x)
 	}
 	if start, end := a.Kind().Bounds(); string(x) < start || string(x) >= end {
@@ -156,4 +156,38 @@ func ExampleValue_Append() {
 	nine, ten := value.Float(9.5).Append(nil), value.Int(10).Append(nil)
 	fmt.Println(bytes.Compare(nine, ten))
 	// Output: -1
+}
+
+// compare is the order that the package promises, worked out without its encoding.
+func compare(a, b value.Value) int {
+	if a.Kind() != b.Kind() {
+		return cmp.Compare(a.Kind(), b.Kind())
+	}
+	switch a.Kind() {
+	case value.KindBool:
+		return cmp.Compare(a.String(), b.String())
+	case value.KindNumber:
+		x, _ := a.Float()
+		y, _ := b.Float()
+		if math.IsNaN(x) || math.IsNaN(y) {
+			return cmp.Compare(x, y)
+		}
+		return exactly(a).Cmp(exactly(b))
+	case value.KindTime:
+		x, _ := a.Time()
+		y, _ := b.Time()
+		return cmp.Or(cmp.Compare(x.Unix(), y.Unix()), cmp.Compare(x.Nanosecond(), y.Nanosecond()))
+	}
+	return bytes.Compare(a.Data(), b.Data())
+}
+
+func exactly(v value.Value) *big.Float {
+	if n, ok := v.Int(); ok {
+		return new(big.Float).SetInt64(n)
+	}
+	if n, ok := v.Uint(); ok {
+		return new(big.Float).SetUint64(n)
+	}
+	f, _ := v.Float()
+	return big.NewFloat(f)
 }
