@@ -113,7 +113,7 @@ func Start(cfg Config) (_ *Gossip, err error) {
 
 	g := &Gossip{
 		view:   newView(self),
-		log:    newJournal(cmp.Or(cfg.Logger, slog.Default())),
+		log:    &journal{logger: cmp.Or(cfg.Logger, slog.Default())},
 		closed: make(chan struct{}),
 	}
 	g.link = newLink(cfg, at, seal, g.view, g.log)

@@ -16,10 +16,6 @@ type journal struct {
 	news   door.News
 }
 
-func newJournal(logger *slog.Logger) *journal {
-	return &journal{logger: logger}
-}
-
 // mute silences memberlist's suspicion timers, which fire even after Shutdown.
 func (j *journal) mute() { j.muted.Store(true) }
 

@@ -149,19 +149,15 @@ func (p *planner) fairStored() func(*holder) float64 {
 		}
 		return min(1, h.weight*max(level, oneCopy))
 	}
-	low, high := 0.0, 1.0
-	for range 48 { // bisection
-		level, sum := (low+high)/2, 0.0
+	const steps = 48
+	level := bisect(steps, func(level float64) bool {
+		sum := 0.0
 		for _, h := range p.holders {
 			sum += at(h, level)
 		}
-		if sum < float64(p.rule.copies) {
-			low = level
-		} else {
-			high = level
-		}
-	}
-	return func(h *holder) float64 { return at(h, high) }
+		return sum < float64(p.rule.copies)
+	})
+	return func(h *holder) float64 { return at(h, level) }
 }
 
 // level moves backups between nodes that stay. That is needed only where a node

@@ -60,3 +60,21 @@ func (d *donor) draw(list *[]*arc, random *rand.PCG, suits func(*arc) bool) *arc
 	}
 	return nil
 }
+
+// collect gives h arcs, each taken from whoever is fullest by then, until it has
+// its share. take returns nil when a donor has no more to give.
+func (p *planner) collect(h *holder, take func(*donor) *arc) {
+	for q := p.donorsTo(h, (*holder).ownedLoad); len(q) > 0; {
+		d := q.pop()
+		a := take(d)
+		if a == nil {
+			continue
+		}
+		if h.owned+a.size/2 > p.fair(h) {
+			d.tokens = append(d.tokens, a)
+			return
+		}
+		a.give(h)
+		q.push(d, d.ownedLoad())
+	}
+}

@@ -17,6 +17,8 @@ const (
 	// node off. A smaller arc is never split for balance, and that bounds the
 	// number of arcs under any churn. It leaves a margin below the promised 1%.
 	grain = 0.007
+
+	carveSteps = 64 // of bisection: the precision of a float64
 )
 
 // fraction returns the position i/n of the way round the ring; n/n wraps to 0.
@@ -82,20 +84,15 @@ func (p *planner) carve(h *holder, count int) {
 	gift := func(i int, level float64) float64 {
 		return min(max(marked[i].owned-level*marked[i].weight, 0), capacity[i])
 	}
-	low, high := 0.0, 1.0
-	for range 64 { // bisection, to the precision of a float64
-		level, sum := (low+high)/2, 0.0
+	level := bisect(carveSteps, func(level float64) bool {
+		sum := 0.0
 		for i := range marked {
 			sum += gift(i, level)
 		}
-		if sum > need {
-			low = level
-		} else {
-			high = level
-		}
-	}
+		return sum > need
+	})
 	for i, d := range marked {
-		part := gift(i, high) / capacity[i]
+		part := gift(i, level) / capacity[i]
 		for _, a := range d.tokens[:d.seen] {
 			p.split(a, part).give(h)
 		}
@@ -131,24 +128,6 @@ func (p *planner) mark(h *holder, count int) (marked []*donor, capacity []float6
 		}
 	}
 	return marked, capacity
-}
-
-// collect gives h arcs, each taken from whoever is fullest by then, until it has
-// its share. take returns nil when a donor has no more to give.
-func (p *planner) collect(h *holder, take func(*donor) *arc) {
-	for q := p.donorsTo(h, (*holder).ownedLoad); len(q) > 0; {
-		d := q.pop()
-		a := take(d)
-		if a == nil {
-			continue
-		}
-		if h.owned+a.size/2 > p.fair(h) {
-			d.tokens = append(d.tokens, a)
-			return
-		}
-		a.give(h)
-		q.push(d, d.ownedLoad())
-	}
 }
 
 // smallToken takes from d a token that is within the grain for both d and h,

@@ -57,12 +57,7 @@ func (t Table) Split(rowKey []byte) (key, sort []byte, ok bool) {
 	return key, sort, true
 }
 
-// parse takes apart a row key of any table on t's ring. It does not unescape.
-func (t Table) parse(rowKey []byte) (table uint64, key []byte, ok bool) {
-	table, key, _, ok = t.split(rowKey)
-	return table, key, ok
-}
-
+// split takes apart a row key of any table on t's ring. It does not unescape.
 func (t Table) split(rowKey []byte) (table uint64, key, sort []byte, ok bool) {
 	bound := t.boundLen(rowKey)
 	if bound == 0 {

@@ -126,7 +126,7 @@ func (t *Topology) TableOf(rowKey []byte) (Table, bool) {
 		return Table{}, false
 	}
 	first := &t.rings[ring].Table
-	id, _, ok := first.parse(rowKey)
+	id, _, _, ok := first.split(rowKey)
 	if !ok || id > math.MaxUint32 {
 		return Table{}, false
 	}
