@@ -71,7 +71,8 @@ func (n *cutNetwork) Dial(ctx context.Context, addr string) (net.Conn, error) {
 // relay passes on bytes, and at last the stream's end, whenever addr is not cut off.
 func (n *cutNetwork) relay(to io.WriteCloser, from io.Reader, addr string) {
 	defer func() { _ = to.Close() }()
-	buf := make([]byte, 32<<10)
+	const relayBuffer = 32 << 10
+	buf := make([]byte, relayBuffer)
 	for {
 		size, readErr := from.Read(buf)
 		_ = n.awaitOpen(context.Background(), addr) // cannot fail without a deadline

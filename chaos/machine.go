@@ -1,11 +1,9 @@
 package chaos
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -16,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/onehop-go/onehop/membership"
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/vnode"
 )
@@ -75,13 +74,9 @@ func (m *machine) place(name string) (addr string, err error) {
 
 // probe returns an error unless addr is free for both TCP and UDP.
 func probe(addr string) error {
-	streams, err := transport.System{}.Listen(addr)
+	streams, packets, err := membership.Listen(transport.System{}, addr)
 	if err != nil {
 		return err
-	}
-	packets, err := transport.System{}.ListenPacket(addr)
-	if err != nil {
-		return errors.Join(err, streams.Close())
 	}
 	return errors.Join(streams.Close(), packets.Close())
 }
@@ -189,56 +184,4 @@ func (m *machine) spawn(cfg vnode.Config, log *logStream) (_ *process, _ <-chan 
 	ready := make(chan bool, 1)
 	go h.process.attend(stdout, log, ready)
 	return h.process, ready, nil
-}
-
-// process is one run of a node as a child process.
-type process struct {
-	cmd      *exec.Cmd
-	commands io.Writer
-	ended    chan struct{}
-	err      error // set before ended is closed
-}
-
-// attend reads the child's standard output to its end, and then reaps it.
-func (p *process) attend(stdout io.Reader, log io.Writer, ready chan<- bool) {
-	defer close(ready)
-	lines := bufio.NewReader(stdout)
-	for {
-		line, err := lines.ReadString('\n')
-		if err != nil {
-			break
-		}
-		if line == readyLine {
-			ready <- true
-			break
-		}
-		_, _ = io.WriteString(log, line) // the journal takes everything
-	}
-	_, _ = io.Copy(log, lines)
-	p.err = p.cmd.Wait()
-	close(p.ended)
-}
-
-// send ignores errors: they mean that the process has ended, which wait reports.
-func (p *process) send(c command) { _ = json.NewEncoder(p.commands).Encode(c) }
-
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // fails only if it has ended
-	<-p.ended
-}
-
-func (p *process) stop() error {
-	p.terminate()
-	select {
-	case <-p.ended:
-		return p.err
-	case <-time.After(stopLimit):
-		p.kill()
-		return fmt.Errorf("it was still running %v after it was told to end", stopLimit)
-	}
-}
-
-func (p *process) wait() error {
-	<-p.ended
-	return p.err
 }

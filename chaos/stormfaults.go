@@ -17,9 +17,11 @@ type fault struct {
 	wire   bool // it harms the network
 	moves  bool // ranges start to move
 	nodes  int  // change in the number of nodes
-	// strike does the harm, and returns what ends it, if anything does.
-	strike func(c *Cluster, victim string, rng *rand.Rand) (undo func())
+	strike strike
 }
+
+// A strike does the harm, and returns what ends it, if anything does.
+type strike func(c *Cluster, victim string, rng *rand.Rand) (undo func())
 
 // reach is how much of the cluster a fault puts out of action.
 type reach uint8
@@ -79,7 +81,7 @@ func kill(c *Cluster, victim string)     { c.Kill(victim) }
 func powerCut(c *Cluster, victim string) { c.PowerCut(victim) }
 
 // once makes a fault that needs no repair.
-func once(harm func(*Cluster, string)) func(*Cluster, string, *rand.Rand) func() {
+func once(harm func(*Cluster, string)) strike {
 	return func(c *Cluster, victim string, _ *rand.Rand) func() {
 		harm(c, victim)
 		return nil
@@ -87,14 +89,14 @@ func once(harm func(*Cluster, string)) func(*Cluster, string, *rand.Rand) func()
 }
 
 // until makes a fault that lasts until its victim is restarted.
-func until(harm func(*Cluster, string), changes ...Change) func(*Cluster, string, *rand.Rand) func() {
+func until(harm func(*Cluster, string), changes ...Change) strike {
 	return func(c *Cluster, victim string, _ *rand.Rand) func() {
 		harm(c, victim)
 		return func() { c.revive(victim, changes...) }
 	}
 }
 
-func untilHealed(harm func(*Cluster, string)) func(*Cluster, string, *rand.Rand) func() {
+func untilHealed(harm func(*Cluster, string)) strike {
 	return func(c *Cluster, victim string, _ *rand.Rand) func() {
 		harm(c, victim)
 		return c.Heal
@@ -102,7 +104,7 @@ func untilHealed(harm func(*Cluster, string)) func(*Cluster, string, *rand.Rand)
 }
 
 // all makes a fault that ends every node at once. They return in any order.
-func all(harm func(*Cluster, ...string)) func(*Cluster, string, *rand.Rand) func() {
+func all(harm func(*Cluster, ...string)) strike {
 	return func(c *Cluster, _ string, rng *rand.Rand) func() {
 		victims := shuffled(rng, c.Running())
 		harm(c, victims...)
