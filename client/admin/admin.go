@@ -11,14 +11,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/transport/secure"
-	"github.com/onehop-go/onehop/transport/wait"
 )
 
 type (
@@ -41,8 +39,6 @@ type (
 	// Digest sums up a copy of a range.
 	Digest = protocol.Digest
 )
-
-const pollInterval = 50 * time.Millisecond
 
 // Cluster says how to reach a cluster. Each call makes its own connections.
 type Cluster struct {
@@ -141,40 +137,3 @@ func (c Cluster) Inspect(ctx context.Context, addr string) (Holdings, error) {
 }
 
 func (c Cluster) network() transport.Network { return c.Credentials.Network(c.Network) }
-
-// ask puts a request to the first seed that can answer it.
-func ask[Request, Reply any](ctx context.Context, c Cluster, m transport.Method[Request, Reply], req Request) (reply Reply, err error) {
-	pool := transport.NewPool(c.network())
-	defer pool.Close()
-	var errs []error
-	for _, seed := range c.Seeds {
-		addrs, err := c.network().Resolve(ctx, seed)
-		errs = append(errs, err)
-		for _, addr := range addrs {
-			reply, err = m.Call(ctx, pool.Link(addr, transport.Identity{}), req)
-			_, answered := errors.AsType[*transport.Error](err)
-			if err == nil || answered && !errors.Is(err, client.ErrNotFounded) {
-				return reply, err
-			}
-			errs = append(errs, err)
-		}
-	}
-	return reply, unanswered(c.Seeds, errs)
-}
-
-// poll calls try until it is done or ctx ends. Waiting does not mend a wrong secret.
-func poll(ctx context.Context, try func() (done bool, err error)) error {
-	var last error
-	for {
-		done, err := try()
-		if done || errors.Is(err, secure.ErrDenied) {
-			return err
-		}
-		if ctx.Err() == nil || last == nil {
-			last = err
-		}
-		if !wait.For(ctx, pollInterval) {
-			return gaveUp(ctx, last)
-		}
-	}
-}

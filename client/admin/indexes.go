@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
@@ -30,10 +29,6 @@ func (c Cluster) DropIndex(ctx context.Context, table, name string) error {
 }
 
 // Indexes describes every index.
-func (c Cluster) Indexes(ctx context.Context) (all []IndexStatus, err error) {
-	err = poll(ctx, func() (bool, error) {
-		all, err = ask(ctx, c, protocol.Indexes, struct{}{})
-		return !errors.Is(err, protocol.ErrPending), err
-	})
-	return all, err
+func (c Cluster) Indexes(ctx context.Context) ([]IndexStatus, error) {
+	return await(ctx, c, protocol.Indexes, struct{}{})
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
@@ -74,10 +73,7 @@ func (c Cluster) SetThrottle(ctx context.Context, bytesPerSecond int64) error {
 	return c.order(ctx, protocol.Order{Throttle: &bytesPerSecond})
 }
 
-// order repeats an order for as long as the cluster says that it is working on it.
 func (c Cluster) order(ctx context.Context, o protocol.Order) error {
-	return poll(ctx, func() (bool, error) {
-		_, err := ask(ctx, c, protocol.Command, o)
-		return !errors.Is(err, protocol.ErrPending), err
-	})
+	_, err := await(ctx, c, protocol.Command, o)
+	return err
 }

@@ -13,8 +13,8 @@ import (
 // describe returns what it takes to make a table again.
 func describe(topo *ring.Topology, t ring.Table) table {
 	def := table{Name: t.Name, Ring: t.Ring, Strategy: t.Strategy, Replicas: t.Replicas, SplitSize: t.SplitSize, Cache: t.Cache}
-	span := t.Span()
-	for i := topo.Locate([]byte(span.Start)); i < topo.Len() && topo.Range(i).Start < span.End; i++ {
+	from, to := topo.RangesOf(t)
+	for i := from; i < to; i++ {
 		switch r := topo.Range(i); {
 		case t.Strategy == ring.Fixed:
 			def.Partitions++

@@ -74,20 +74,15 @@ func (s *source) refill() {
 // start reads the first chunk, whose first bytes tell the encoding.
 func (s *source) start() {
 	s.started = true
-	head := s.chunk[:len(utf8BOM)]
-	n := 0
-	for n < len(head) && s.err == nil {
-		var more int
-		more, s.err = s.r.Read(head[n:])
-		n += more
+	head, err := io.ReadAll(io.LimitReader(s.r, int64(len(utf8BOM))))
+	if s.err = err; err == nil && len(head) < len(utf8BOM) {
+		s.err = io.EOF
 	}
-	switch head = head[:n]; {
-	case bytes.Equal(head, utf8BOM):
-		s.chunk = head[:0]
+	switch {
 	case isWide(head):
 		s.err = errUTF16
-	default:
-		s.chunk = head
+	case !bytes.Equal(head, utf8BOM):
+		s.chunk = append(s.chunk, head...)
 	}
 }
 

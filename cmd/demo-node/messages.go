@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/local"
-	"github.com/onehop-go/onehop/cmd/demo-node/internal/terminal"
 	"github.com/onehop-go/onehop/transport"
 )
 
@@ -50,22 +48,4 @@ func aftermath(err error) string {
 		return strings.TrimPrefix(rest, ")")
 	}
 	return ": " + err.Error()
-}
-
-// confirm asks the user, if there is one at a terminal.
-func confirm(ctx context.Context, question string) bool {
-	if !terminal.Is(os.Stdin) {
-		return false
-	}
-	fmt.Fprint(os.Stderr, question)
-	answer, err := bufio.NewReader(terminal.Interruptible(ctx, os.Stdin)).ReadString('\n')
-	return err == nil && strings.EqualFold(strings.TrimSpace(answer), "yes")
-}
-
-// stdin returns standard input, and tells a user at a terminal that it is awaited.
-func stdin() *os.File {
-	if terminal.Is(os.Stdin) {
-		say("reading standard input; end it with Ctrl-D, or on Windows Ctrl-Z")
-	}
-	return os.Stdin
 }

@@ -44,23 +44,6 @@ func (c *importCmd) Run(ctx context.Context, out *terminal.Output) error {
 	})
 }
 
-// openInput opens a file, or standard input for "-", and names it for messages. The size is 0 for a stream.
-func openInput(path string) (file *os.File, name string, size int64, err error) {
-	if path == "-" {
-		return stdin(), "standard input", 0, nil
-	}
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-	case info.IsDir():
-		return nil, "", 0, fmt.Errorf("%s is a folder; name a file", path)
-	case info.Mode().IsRegular():
-		size = info.Size()
-	}
-	file, err = os.Open(path)
-	return file, path, size, err
-}
-
 type exportCmd struct {
 	clientFlags
 	listFlags

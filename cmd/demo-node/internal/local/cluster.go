@@ -16,7 +16,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/admin"
@@ -29,10 +28,7 @@ const (
 	// DefaultNodes is the size of a new cluster, unless another is asked for.
 	DefaultNodes = 3
 
-	namePrefix    = "node"
-	settleTimeout = 2 * time.Minute
-	settleTry     = 5 * time.Second
-	settlePoll    = 50 * time.Millisecond
+	namePrefix = "node"
 )
 
 // Config describes a cluster.
@@ -63,13 +59,13 @@ type Cluster struct {
 
 // Start starts the nodes, and founds the cluster unless its folder holds one.
 func Start(ctx context.Context, cfg Config) (*Cluster, error) {
-	c := &Cluster{cfg: cfg, tether: KeepData}
+	c := &Cluster{cfg: cfg, tether: keepData}
 	numbers, err := c.plan()
 	if err != nil {
 		return nil, err
 	}
 	if cfg.Dir == "" {
-		c.tether = DiscardData
+		c.tether = discardData
 		if c.cfg.Dir, err = os.MkdirTemp("", "onehop-"); err != nil {
 			return nil, err
 		}
@@ -200,79 +196,19 @@ func (c *Cluster) Admin() admin.Cluster {
 	return admin.Cluster{Seeds: c.Seeds(), Credentials: c.cfg.Credentials}
 }
 
-// Settle waits until the cluster is settled with all of c.Nodes up, and none
-// down, or until only an operator can take it further. Nodes that someone
-// else started may be members too.
-func (c *Cluster) Settle(ctx context.Context) (admin.Status, error) {
-	ctx, cancel := c.watchful(ctx)
-	defer cancel()
-	for {
-		try, cancel := context.WithTimeout(ctx, settleTry)
-		status, err := c.Admin().Wait(try, 0)
-		cancel()
-		switch p := status.Plan; {
-		case err == nil && c.allUp(status), err != nil && status.Moving == 0 && p.Ranges > 0 && (p.Paused || p.Unapproved > 0):
-			return status, nil
-		case err != nil && ctx.Err() != nil:
-			return status, blame(ctx, err)
-		}
-		time.Sleep(settlePoll)
-	}
-}
-
-func (c *Cluster) allUp(status admin.Status) bool {
-	up := make(map[string]bool)
-	for _, node := range status.Nodes {
-		if node.State != "up" {
-			return false
-		}
-		up[node.Name] = true
-	}
-	return !slices.ContainsFunc(c.Nodes, func(p *Process) bool { return !up[p.Name] })
-}
-
-var errNodeEnded = errors.New("ended unexpectedly")
-
-// watchful bounds a wait, and ends it early if a node exits.
-func (c *Cluster) watchful(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
-	ctx, fail := context.WithCancelCause(ctx)
-	for _, p := range c.Nodes {
-		go func() {
-			select {
-			case <-p.done:
-				fail(fmt.Errorf("%s %w: %s", p.Name, errNodeEnded, p.Ending()))
-			case <-ctx.Done():
-			}
-		}()
-	}
-	return ctx, func() {
-		fail(nil)
-		cancel()
-	}
-}
-
-// blame prefers a node's exit to the failure of the wait that it cut short.
-func blame(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); errors.Is(cause, errNodeEnded) {
-		return cause
-	}
-	return err
-}
-
 // Close stops every node, and removes the folder if it was temporary.
 func (c *Cluster) Close() error {
 	c.closing.Store(true)
 	var stopping sync.WaitGroup
 	for _, p := range c.Nodes {
-		if c.tether == DiscardData {
+		if c.tether == discardData {
 			stopping.Go(p.Kill)
 		} else {
 			stopping.Go(p.stop)
 		}
 	}
 	stopping.Wait()
-	if c.tether == DiscardData {
+	if c.tether == discardData {
 		return os.RemoveAll(c.cfg.Dir)
 	}
 	return nil

@@ -13,8 +13,8 @@ type Tether string
 
 // What a tethered node does with its data when it is let go.
 const (
-	KeepData    Tether = "keep"
-	DiscardData Tether = "discard"
+	keepData    Tether = "keep"
+	discardData Tether = "discard"
 )
 
 // Released returns a channel that is closed when the parent lets go. With no
@@ -34,7 +34,7 @@ func (t Tether) Released(stdin io.Reader) <-chan struct{} {
 // Tidy removes a closed node's folder if it was temporary, as the parent may
 // no longer be there to do it.
 func (t Tether) Tidy(dir string) error {
-	if t != DiscardData {
+	if t != discardData {
 		return nil
 	}
 	err := os.RemoveAll(dir)

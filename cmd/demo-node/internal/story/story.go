@@ -16,6 +16,7 @@ import (
 	"github.com/onehop-go/onehop/client/jsonl"
 	"github.com/onehop-go/onehop/cmd/demo-node/internal/local"
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 const (
@@ -138,9 +139,7 @@ func (s *Story) step(ctx context.Context, change func() error) (Step, error) {
 		return Step{}, err
 	}
 	step := Step{Took: time.Since(began), Rows: len(s.rows.keys)}
-	select {
-	case <-time.After(dwell):
-	case <-ctx.Done():
+	if !wait.For(ctx, dwell) {
 		return Step{}, ctx.Err()
 	}
 	owners, err := s.locate(ctx)
