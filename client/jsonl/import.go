@@ -97,17 +97,27 @@ func (im *importer) run(ctx context.Context, records *Reader) (Imported, error) 
 			im.progress(total)
 		}
 	}
-	if err := cmp.Or(putErr, readErr); err != nil {
-		// Once ctx has ended, other failures are only its echo.
-		return total, fmt.Errorf("%w; %v, and importing again is harmless", cmp.Or(ctx.Err(), err), total)
+	err := cmp.Or(putErr, readErr)
+	if err == nil {
+		return total, nil
 	}
-	return total, nil
+	err = cmp.Or(ctx.Err(), err) // once ctx has ended, other failures are only its echo
+	switch {
+	case total.Stored > 0:
+		return total, fmt.Errorf("%w; %v, and importing again is harmless", err, total)
+	case putErr != nil: // a write that got no answer may have been applied
+		return total, fmt.Errorf("%w; 0 rows are known to be stored, and importing again is harmless", err)
+	}
+	return total, fmt.Errorf("%w; %v", err, total)
 }
 
 // String gives the counts in words.
 func (n Imported) String() string {
 	rows := "rows"
-	if n.Stored == 1 {
+	switch n.Stored {
+	case 0:
+		return "nothing was stored (0 rows)"
+	case 1:
 		rows = "row"
 	}
 	return fmt.Sprintf("%d %s stored (%d replaced an existing row)", n.Stored, rows, n.Replaced)

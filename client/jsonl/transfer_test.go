@@ -93,6 +93,15 @@ func TestEverythingBeforeABadRecordIsStored(t *testing.T) {
 	})
 }
 
+func TestOnlyASureImportSaysThatNothingWasStored(t *testing.T) {
+	_, err := newTable().load(t.Context(), "{}")
+	wantError(t, err, "line 1", "nothing was stored")
+
+	unanswered := func(context.Context, []client.Item) (int, error) { return 0, client.ErrOutcomeUnknown }
+	_, err = (&importer{put: unanswered}).run(t.Context(), NewReader(strings.NewReader(numbered(0, 3)), "id"))
+	wantError(t, err, "0 rows are known to be stored")
+}
+
 func TestAFailedWriteStopsTheImport(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tb := newTable()

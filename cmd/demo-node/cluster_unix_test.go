@@ -119,7 +119,7 @@ func TestInterruptingAnImportThatWaitsForInput(t *testing.T) {
 	if _, err := writer.WriteString(strings.Repeat("\n", 1<<20)); err != nil {
 		t.Fatal(err)
 	}
-	importing.signal(os.Interrupt).exits(exitFailed, "interrupted; 0 rows stored")
+	importing.signal(os.Interrupt).exits(exitFailed, "interrupted; nothing was stored")
 }
 
 func leftovers(t *testing.T, dir string) int {

@@ -67,6 +67,9 @@ func TestImportAndExport(t *testing.T) {
 	sh.run("import", file, "--key", "id").prints("5001 rows stored (5001 replaced an existing row)\n")
 
 	sh.feed(strings.NewReader("{\"id\":\"x\"}\n{}\n{\"id\":\"y\"}"), "import", "-", "--key", "id").exits(exitFailed, "line 2", "1 row stored")
+	if got := sh.feed(strings.NewReader("[]"), "import", "-", "--key", "id").exits(exitDone, "standard input has no records"); got != "nothing was stored (0 rows)\n" {
+		t.Errorf("an import of no records printed %q", got)
+	}
 	want.WriteString(`{"id":"x"}` + "\n")
 
 	sh.run("put", "plain", "bytes").prints("")

@@ -24,7 +24,7 @@ func (*importCmd) Help() string {
 }
 
 func (c *importCmd) Run(ctx context.Context, out *terminal.Output) error {
-	file, _, size, err := openInput(c.File)
+	file, name, size, err := openInput(c.File)
 	if err != nil {
 		return err
 	}
@@ -37,10 +37,14 @@ func (c *importCmd) Run(ctx context.Context, out *terminal.Output) error {
 		progress := terminal.NewProgress(os.Stderr, input, size)
 		n, err := jsonl.Import(ctx, cl, progress, c.Key, func(n jsonl.Imported) { progress.Show(n.Stored) }, c.SortKey...)
 		progress.Clear()
-		if err == nil {
-			fmt.Fprintln(out, n)
+		if err != nil {
+			return err
 		}
-		return err
+		if n.Stored == 0 {
+			say("%s has no records", name)
+		}
+		fmt.Fprintln(out, n)
+		return nil
 	})
 }
 

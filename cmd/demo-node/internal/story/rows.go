@@ -31,7 +31,7 @@ func ReadRows(input io.ReadSeeker, keyField string) (*Rows, error) {
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%w; 0 rows stored", err)
+			return nil, fmt.Errorf("%w; %v", err, jsonl.Imported{})
 		}
 		if _, seen := rows.sums[key]; !seen {
 			rows.keys = append(rows.keys, key)
