@@ -91,6 +91,9 @@ func readManifest(folder fs.FS) (*manifest, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if bytes.Contains(data, []byte("\r\n")) {
+		return nil, damaged("%s has CRLF line ends, as when Git or FTP has copied it as text", manifestName)
+	}
 	// The format comes first, since a later one may be summed in another way.
 	first, _, _ := bytes.Cut(data, []byte("\n"))
 	number, ours := bytes.CutPrefix(first, []byte(formatPrefix))

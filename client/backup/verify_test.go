@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 )
@@ -39,6 +40,14 @@ func TestEveryChangeIsDetected(t *testing.T) {
 		delete(folder, name)
 		wantRefusal("missing", 0)
 		folder[name] = file
+	}
+}
+
+func TestACopyMadeAsTextIsNamed(t *testing.T) {
+	folder := loadFixture()
+	folder[manifestName].Data = bytes.ReplaceAll(folder[manifestName].Data, []byte("\n"), []byte("\r\n"))
+	if _, err := verify(t.Context(), folder); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "CRLF") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -48,6 +48,7 @@ var nearJSON = map[string]string{
 	"'N' at start":  "JSON has no NaN or None; write null",
 	"'I' at start":  "JSON has no Infinity; write null or a string",
 	"'/' at start":  "JSON has no comments",
+	"'`' at start":  "remove the Markdown fence around it",
 	"',' at start":  "is there a comma too many?",
 	`'\'' at start`: "JSON strings take double quotes",
 }

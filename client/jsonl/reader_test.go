@@ -72,6 +72,7 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		"cut line":     {good + "{\"id\":2,\n" + good, "line 2 (record 2, read up to line 3)", "not valid JSON"},
 		"cut array":    {"[" + good, "record 2", "cut short"},
 		"stray text":   {good + good + "oops", "line 3 (record 3)", "not valid JSON"},
+		"fenced":       {"```json\n" + good + "```\n", "line 1 (record 1)", "Markdown fence"},
 		"far down":     {strings.Repeat(good, 20000) + "{\n\"id\":1e999}", "line 20001 (record 20001, read up to line 20002)", "exactly"},
 		"too deep":     {`{"id":1,"x":` + nested(protocol.MaxDepth) + `}`, "line 1 (record 1)", "128 deep"},
 		"UTF-16":       {"\xff\xfe{\x00}\x00", "line 1", "UTF-16"},

@@ -37,6 +37,7 @@ var headings = map[string]string{
 
 var (
 	quoted        = regexp.MustCompile(`"[^"]*"`)
+	separatorLine = regexp.MustCompile(`^sep=[\t;,]\n`) // for Excel
 	plainNumber   = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
 	maybeThousand = regexp.MustCompile(`^[1-9][0-9]{0,2}\.[0-9]{3}$`)
 	spacedColumns = regexp.MustCompile(`(?i)^[0-9]+ +\S+$|^\S+( +[0-9]+)+$|^key +\w+`)
@@ -123,7 +124,7 @@ func (r *keyReader) eachRecord(text string, visit func(line int, cells []string)
 		return nil
 	}
 
-	table := csv.NewReader(strings.NewReader(text))
+	table := csv.NewReader(strings.NewReader(separatorLine.ReplaceAllString(text, "\n")))
 	table.Comma, table.FieldsPerRecord = separator(text), -1
 	table.TrimLeadingSpace = table.Comma != '\t'
 	for {

@@ -16,6 +16,7 @@ var readable = []struct {
 	{"a\nb\na\n", "", []Key{{"a", 0, 2}, {"b", 0, 1}}},
 	{"key,bytes,requests\n\"a,1\", 10,2.5\n,,\nb,20,0,\n", "", []Key{{"a,1", 10, 2.5}, {"b", 20, 0}}},
 	{"Count;Customer\n3;a,b\n4;a,b\n", "", []Key{{"a,b", 0, 7}}},
+	{"sep=;\r\nkey;size\r\na,b;5\r\n", "", []Key{{"a,b", 5, 0}}},
 	{"city\tkey\tsize\nOslo\ta\t5\n", "", []Key{{"a", 5, 0}}},
 	{"a,\"1\nb 2\n", "key", named("a,\"1", "b 2")},
 	{"x,a,1\n", "skip,key,requests", []Key{{"a", 0, 1}}},
