@@ -48,6 +48,7 @@ type Ticket struct {
 type slot struct {
 	receiver Receiver
 	serial   uint64 // 0 when free
+	write    uint64 // the number of the write that carries it
 	size     int    // of its frame; 0 if it rides on another call's
 	ticks    int    // left until it times out; 0 for never
 	rider    uint32 // 1 + the next slot that gets the same reply; 0 for none
@@ -63,8 +64,8 @@ type Conn struct {
 	answered wait.Signal // tells gather of a buffer of replies
 	pace     *time.Timer // gather's
 
-	heardAt  uint64 // the number of writes, when replies last came
-	crowded  bool   // there were several
+	convoys  [2]convoy // the latest write's and the next one's, by their numbers
+	crowded  bool      // several replies last came at once
 	err      error
 	slots    []slot
 	free     []uint32
@@ -158,11 +159,12 @@ func (c *Conn) send(call Call) Ticket {
 	t := Ticket{c.free[len(c.free)-1], c.serial}
 	c.free = c.free[:len(c.free)-1]
 	size := headerSize + appendFrame(c.queued, call.Kind, t.number, call.Body)
-	c.slots[t.number] = slot{receiver: call.Receiver, serial: t.serial, size: size, ticks: int((call.Patience + tick - 1) / tick)}
+	c.slots[t.number] = slot{receiver: call.Receiver, serial: t.serial, write: c.writes + 1, size: size, ticks: int((call.Patience + tick - 1) / tick)}
 	if call.Shared && !alone && c.ride(t.number) {
 		return t
 	}
 	c.bytes += size
+	c.convoy(c.writes+1).unanswered++
 	if c.watchdog == nil {
 		c.watchdog = time.AfterFunc(tick, c.watch)
 	}

@@ -10,20 +10,24 @@ import (
 )
 
 const (
-	gatherLimit = 200 * time.Microsecond
+	gatherLimit = time.Millisecond // an idle Go program's timers are no finer
 	gatherBytes = 32 << 10
 )
 
 // gather makes writes fewer and larger, since one costs as much as twenty
-// requests. While the last is unanswered the peer has work, so the next may
+// requests. While some of the last is unanswered the peer has work, so the next may
 // wait a little. Then it yields for as long as that brings in more senders.
 func (c *Conn) gather() {
 	unanswered, size := c.backlog()
 	if unanswered && size < gatherBytes {
 		c.pace.Reset(gatherLimit)
-		select {
-		case <-c.answered:
-		case <-c.pace.C:
+		for unanswered && size < gatherBytes {
+			select {
+			case <-c.answered:
+				unanswered, size = c.backlog()
+			case <-c.pace.C:
+				unanswered = false
+			}
 		}
 		c.pace.Stop()
 	}
@@ -31,16 +35,27 @@ func (c *Conn) gather() {
 		before = size
 		runtime.Gosched()
 	}
-	select {
-	case <-c.answered:
-	default:
-	}
 }
 
 func (c *Conn) backlog() (unanswered bool, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.heardAt != c.writes, len(c.queued.Buf)
+	return c.convoy(c.writes).unanswered > 0, len(c.queued.Buf)
+}
+
+// convoy is the calls that leave in one write.
+type convoy struct {
+	write      uint64
+	unanswered int
+}
+
+// convoy returns the latest write's or the next one's.
+func (c *Conn) convoy(write uint64) *convoy {
+	v := &c.convoys[write%2]
+	if v.write != write {
+		*v = convoy{write: write}
+	}
+	return v
 }
 
 // unsentCall is where a shareable frame lies in the queue, until the next write.

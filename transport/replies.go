@@ -48,7 +48,7 @@ func (c *Conn) match(frames *frameReader, due []delivery) ([]delivery, error) {
 		f, ok, err := frames.next()
 		switch {
 		case !ok:
-			c.heardAt, c.crowded = c.writes, len(due) > 1
+			c.crowded = len(due) > 1
 			if c.room != nil && !c.full() {
 				close(c.room)
 				c.room = nil
@@ -58,6 +58,9 @@ func (c *Conn) match(frames *frameReader, due []delivery) ([]delivery, error) {
 			continue
 		case f.kind > kindError || f.call >= uint32(len(c.slots)) || c.slots[f.call].size == 0:
 			return due, fmt.Errorf("%w: kind %d for call %d answers nothing", ErrMalformed, f.kind, f.call)
+		}
+		if write := c.slots[f.call].write; write >= c.writes {
+			c.convoy(write).unanswered--
 		}
 		for next := f.call + 1; next != 0; {
 			s := &c.slots[next-1]

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 
@@ -63,20 +64,25 @@ func (r *Reader) Fields(n int) {
 	}
 }
 
-// small reads an integer that is its own byte. Most fields are that, or a short
-// binary value, and the library takes five calls to find out.
-func (r *Reader) small() (n byte, ok bool) {
-	if in := &r.in; in.at < len(in.data) && in.data[in.at] <= msgpcode.PosFixedNumHigh {
-		in.at++
-		return in.data[in.at-1], true
+// unsigned reads what nearly every field is, where the library takes five calls to.
+func (r *Reader) unsigned() (n uint64, ok bool) {
+	rest := r.in.data[r.in.at:]
+	switch {
+	case len(rest) > 0 && rest[0] <= msgpcode.PosFixedNumHigh:
+		r.in.at++
+		return uint64(rest[0]), true
+	case len(rest) > 8 && rest[0] >= msgpcode.Uint8 && rest[0] <= msgpcode.Uint64:
+		size := 1 << (rest[0] - msgpcode.Uint8)
+		r.in.at += 1 + size
+		return binary.BigEndian.Uint64(rest[1:]) >> (64 - 8*size), true
 	}
 	return 0, false
 }
 
 // Uint reads an unsigned integer.
 func (r *Reader) Uint() uint64 {
-	if n, ok := r.small(); ok {
-		return uint64(n)
+	if n, ok := r.unsigned(); ok {
+		return n
 	}
 	n, err := r.dec.DecodeUint64()
 	r.Fail(err)
@@ -85,7 +91,7 @@ func (r *Reader) Uint() uint64 {
 
 // Int reads a signed integer.
 func (r *Reader) Int() int64 {
-	if n, ok := r.small(); ok {
+	if n, ok := r.unsigned(); ok {
 		return int64(n)
 	}
 	n, err := r.dec.DecodeInt64()

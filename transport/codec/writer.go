@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -23,12 +24,19 @@ func NewWriter() *Writer {
 // Fields starts an array of n elements.
 func (w *Writer) Fields(n int) { _ = w.enc.EncodeArrayLen(n) }
 
-// Uint writes an unsigned integer.
+// Uint writes an unsigned integer, as the library would in three times as long.
 func (w *Writer) Uint(n uint64) {
-	if n <= uint64(msgpcode.PosFixedNumHigh) {
+	switch {
+	case n <= uint64(msgpcode.PosFixedNumHigh):
 		w.Buf = append(w.Buf, byte(n))
-	} else {
-		_ = w.enc.EncodeUint(n)
+	case n <= math.MaxUint8:
+		w.Buf = append(w.Buf, msgpcode.Uint8, byte(n))
+	case n <= math.MaxUint16:
+		w.Buf = binary.BigEndian.AppendUint16(append(w.Buf, msgpcode.Uint16), uint16(n))
+	case n <= math.MaxUint32:
+		w.Buf = binary.BigEndian.AppendUint32(append(w.Buf, msgpcode.Uint32), uint32(n))
+	default:
+		w.Buf = binary.BigEndian.AppendUint64(append(w.Buf, msgpcode.Uint64), n)
 	}
 }
 

@@ -1,8 +1,9 @@
 package replica
 
 import (
-	"bytes"
 	"context"
+	"errors"
+	"sync"
 
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
@@ -88,7 +89,11 @@ func (s *Set) level(p packet) bool {
 	s.Clock.Advance(p.Time)
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.topo != nil && s.topo.Epoch() >= p.Epoch
+	if s.topo == nil || s.topo.Epoch() < p.Epoch {
+		return false
+	}
+	me, _ := s.topo.Member(s.Self)
+	return me.Boot == s.Boot // Await holds a restarted node's appends until then
 }
 
 // appending is a batch at its backup.
@@ -96,32 +101,61 @@ type appending struct {
 	set       *Set
 	batch     packet
 	responder transport.Responder
+	owned     []byte // holds the batch's data, once it has left the reader
+	reply     packet
+	err       error
 }
 
+var idleAppends = sync.Pool{New: func() any { return new(appending) }}
+
 func (s *Set) receiveAppend(body *codec.Reader, responder transport.Responder) error {
-	a := appending{set: s, responder: responder}
+	a := idleAppends.Get().(*appending)
+	*a = appending{set: s, responder: responder, owned: a.owned}
 	a.batch.decode(body)
 	if err := body.End(); err != nil {
 		return err
 	}
-	if (s.disk == nil || len(a.batch.Data) == 0) && a.batch.Parts == 0 && s.level(a.batch) {
-		a.answer(s.handleAppend(a.batch))
+	ready := a.batch.Parts == 0 && s.level(a.batch)
+	if ready && (s.disk == nil || len(a.batch.Data) == 0) {
+		a.reply, a.err = s.handleAppend(a.batch)
+		a.answer(nil)
 		return nil
 	}
-	a.batch.Data = bytes.Clone(a.batch.Data)
-	responder.Go(new(a).run)
+	a.owned = append(a.owned[:0], a.batch.Data...)
+	if a.batch.Data = a.owned; ready {
+		responder.Do(a)
+		return nil
+	}
+	responder.Go(func(ctx context.Context) {
+		if a.err = errors.Join(s.parts.complete(&a.batch), s.catchUp(ctx, a.batch)); a.err != nil {
+			a.answer(nil)
+		} else {
+			a.Run()
+		}
+	})
 	return nil
 }
 
-func (a *appending) run(ctx context.Context) {
-	a.answer(a.set.caughtUp(a.set.handleAppend)(ctx, a.batch))
+// Run implements [transport.Task]. One sync serves this batch, other primaries', and this node's own writes.
+func (a *appending) Run() {
+	s := a.set
+	if a.reply, a.err = s.handleAppend(a.batch); s.disk == nil || a.err != nil || len(a.batch.Data) == 0 {
+		a.answer(nil)
+		return
+	}
+	s.pump.hold()
+	s.disk.send(item{reached: a.answer})
+	s.pump.release()
 }
 
-func (a *appending) answer(reply packet, err error) {
-	if err != nil {
+func (a *appending) answer(err error) {
+	if err = errors.Join(a.err, err); err != nil {
 		a.responder.Fail(err)
 	} else {
-		a.responder.Reply(&reply)
+		a.responder.Reply(&a.reply)
+	}
+	if *a = (appending{owned: a.owned}); cap(a.owned) <= 2*maxBatchBytes {
+		idleAppends.Put(a)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 
-// handleAppend applies a batch from a primary, and acknowledges it once it is
+// handleAppend applies a batch from a primary, and returns the reply for when it is
 // durable. It passes over entries of a term that has ended, or of a range that
 // this node has been dropped from. The primary learns of that from the reply's
 // epoch, which it applies before it counts the acknowledgement.
@@ -18,6 +18,10 @@ func (s *Set) handleAppend(batch packet) (packet, error) {
 	var err error
 
 	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.failed.Load() {
+		return packet{}, errors.New(diskFailed)
+	}
 	s.grants.give(batch.From)
 	if p := s.peers[batch.From]; p != nil && batch.Room > p.stream.room() {
 		p.stream.hear(batch.Room)
@@ -35,7 +39,7 @@ func (s *Set) handleAppend(batch packet) (packet, error) {
 					return
 				}
 				if n >= minWarm {
-					s.Store.Warm(keys[:n])
+					s.warm(keys[:n], true)
 				}
 				for i := range n {
 					s.follow(b, batch.From, &entries[i])
@@ -43,13 +47,7 @@ func (s *Set) handleAppend(batch packet) (packet, error) {
 			}
 		})
 	}
-	reply := s.packet(nil)
-	s.mu.RUnlock()
-
-	if err == nil && len(batch.Data) > 0 {
-		err = s.check(s.Store.Sync())
-	}
-	return reply, errors.Join(err, in.End())
+	return s.packet(nil), errors.Join(err, in.End())
 }
 
 func (s *Set) follow(b store.Batch, from ring.NodeID, e *entry) {

@@ -8,14 +8,14 @@ import (
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 
-// Fewer keys than this gain nothing from being warmed together.
-const minWarm = 4
-
 // burst is the calls that a connection's reader has decoded, and has yet to run.
 type burst struct {
-	set   *Set
-	calls []*call
-	keys  [][]byte
+	set    *Set
+	reader transport.Responder
+	writes bool // it holds the pump
+	tasks  bool // and so do the tasks that it has left to the reader
+	calls  []*call
+	keys   [][]byte
 }
 
 var idleBursts = sync.Pool{New: func() any { return new(burst) }}
@@ -23,7 +23,11 @@ var idleBursts = sync.Pool{New: func() any { return new(burst) }}
 func newBurst() transport.Task { return idleBursts.Get().(*burst) }
 
 func (b *burst) add(c *call) {
-	if b.set, b.calls = c.set, append(b.calls, c); len(b.calls) == store.MaxWarm {
+	if c.Op != protocol.OpGet && !b.writes {
+		b.writes = true
+		c.set.pump.hold()
+	}
+	if b.set, b.reader, b.calls = c.set, c.responder, append(b.calls, c); len(b.calls) == store.MaxWarm {
 		b.start()
 	}
 }
@@ -31,8 +35,13 @@ func (b *burst) add(c *call) {
 // Run implements [transport.Task].
 func (b *burst) Run() {
 	b.start()
-	b.set.pump.Run()
-	b.set = nil
+	if b.tasks {
+		b.reader.Do(releasing{&b.set.pump})
+	}
+	if b.writes {
+		b.set.pump.release()
+	}
+	*b = burst{calls: b.calls, keys: b.keys}
 	idleBursts.Put(b)
 }
 
@@ -49,16 +58,20 @@ func (b *burst) start() {
 				b.keys = append(b.keys, c.rowKey)
 			}
 		}
+		s.warm(b.keys, b.writes)
 		s.mu.RUnlock()
-		s.Store.Warm(b.keys)
 	}
 	for _, c := range b.calls {
-		if c.inline = s.disk == nil && c.Op < protocol.OpCall; c.inline {
+		if s.disk == nil && c.Op < protocol.OpCall {
 			s.execute(c)
-		} else {
-			c.own()
-			c.responder.Do(c)
+			continue
 		}
+		if b.writes && !b.tasks {
+			b.tasks = true
+			b.reader.Do(holding{&s.pump})
+		}
+		c.own()
+		b.reader.Do(c)
 	}
 	clear(b.calls)
 	clear(b.keys)

@@ -21,13 +21,12 @@ type call struct {
 	queuedAt int64         // tick
 	obstacle string        // why it is parked
 	owned    bool          // the request no longer points into the connection's buffer
-	inline   bool          // its burst is running it, and will run the pump
 	together *codec.Writer // takes the reply, if it is one of several reads in a frame
 	counted  bool          // in its range's traffic
 	turn     bool          // its key's actor is running it
 	weight   int64         // in the node's limits
 	timing   timing
-	work     Work
+	work     *Work // nil but for a handler
 	entries  upkeep
 	results  [1]result
 	buffers
@@ -76,7 +75,7 @@ func (c *call) own() {
 	default:
 		c.input = c.Own(c.input)
 	}
-	c.owned, c.inline = true, false // it is about to wait, or to change hands
+	c.owned = true
 }
 
 // finish implements [waiter].

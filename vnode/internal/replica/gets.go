@@ -61,8 +61,8 @@ func (g *gets) Run() {
 			s.locate(c)
 			g.rowKeys[i] = c.rowKey
 		}
+		s.warm(g.rowKeys[:len(keys)], false)
 		s.mu.RUnlock()
-		s.Store.Warm(g.rowKeys[:len(keys)])
 		for i, key := range keys {
 			c.Key, c.rowKey, c.counted = key, g.rowKeys[i], false
 			if s.meter.begin(c); len(g.replies.Buf) >= room || s.try(c) != "" {

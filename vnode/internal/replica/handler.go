@@ -43,7 +43,7 @@ func (s *Set) startHandler(r *replica, table ring.Table, c *call) string {
 	if obstacle != "" {
 		return obstacle
 	}
-	c.work = Work{Table: table.Name, Key: c.Key, Trace: c.Trace, call: c, tenure: s.tenure(r), deletes: r.primary.lastDelete}
+	c.work = &Work{Table: table.Name, Key: c.Key, Trace: c.Trace, call: c, tenure: s.tenure(r), deletes: r.primary.lastDelete}
 	c.work.First = Cell{Sort: c.Sort, Value: c.value[:len(seen.Value)], Found: seen.found, Document: seen.Document}
 	c.work.expiry.note(seen.Expires)
 	return readyToRun
@@ -51,7 +51,7 @@ func (s *Set) startHandler(r *replica, table ring.Table, c *call) string {
 
 // finishHandler is the second.
 func (s *Set) finishHandler(r *replica, table ring.Table, c *call) string {
-	w := &c.work
+	w := c.work
 	mayHaveExpired := w.expiry.due != 0 && w.expiry.due <= c.reply.Time && r.primary.lastDelete != w.deletes
 	if w.tenure != r.primary.tenure || w.tenure.ctx.Err() != nil || mayHaveExpired {
 		return disturbed
@@ -117,7 +117,7 @@ func (s *Set) conclude(c *call) {
 }
 
 func (s *Set) runHandler(a actor, c *call) {
-	w, returned := &c.work, false
+	w, returned := c.work, false
 	defer func() {
 		if p := recover(); p != nil {
 			w.failure = fmt.Errorf("panic: %v", p)

@@ -32,7 +32,7 @@ type journal struct {
 	store     store.Store
 	clock     *clock.Clock
 	durable   bool
-	results   map[protocol.Writer]*remembered
+	results   map[writerKey]*remembered
 	loaded    []mark // found on disk, until there is a topology to place them in
 	savedTime int64
 	local     localIndexes
@@ -73,7 +73,7 @@ func decodeMark(r *codec.Reader) mark {
 
 func (j *journal) load(st store.Store, c *clock.Clock) error {
 	j.store, j.clock, j.durable = st, c, st.Durable()
-	j.results, j.note, j.items = map[protocol.Writer]*remembered{}, codec.NewWriter(), codec.NewWriter()
+	j.results, j.note, j.items = map[writerKey]*remembered{}, codec.NewWriter(), codec.NewWriter()
 	j.local.built = map[uint32]bool{}
 	var r codec.Reader
 	for prefix, read := range map[byte]func(){
@@ -96,7 +96,9 @@ func (j *journal) load(st store.Store, c *clock.Clock) error {
 
 // apply adds an entry to a batch. A write is marked under markKey unless that is empty.
 func (j *journal) apply(b store.Batch, r *replica, e *entry, markKey string) {
-	r.applied = e.order
+	if r.applied = e.order; e.kind == barrier {
+		j.noteProgress(b, r)
+	}
 	if e.kind == reset {
 		j.disown(b, r.marks)
 		r.marks = nil
@@ -144,7 +146,7 @@ func (j *journal) apply(b store.Batch, r *replica, e *entry, markKey string) {
 func (j *journal) disown(b store.Batch, marks []mark) {
 	for _, m := range marks {
 		j.unmark(b, m)
-		if res := j.results[m.id.Writer]; res != nil && res.id.Seq == m.id.Seq && res.state == done {
+		if res := j.results[keyOf(m.id.Writer)]; res != nil && res.id.Seq == m.id.Seq && res.state == done {
 			j.remember(b, result{id: m.id, state: void}, nil)
 		}
 	}

@@ -65,9 +65,7 @@ func (s *Set) order(r *replica, w waiter, step ...entry) bool {
 	if s.disk != nil {
 		s.disk.enqueue(item{key: it.key, order: it.order})
 	}
-	if c, ok := w.(*call); !ok || !c.inline {
-		s.pump.wanted.Send()
-	}
+	s.pump.want()
 	reply := 0
 	for _, res := range e.results {
 		reply += len(res.value)

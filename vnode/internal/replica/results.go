@@ -38,6 +38,11 @@ type result struct {
 	value  []byte
 }
 
+// writerKey has no padding, so a map hashes and compares it in one piece.
+type writerKey [2]uint64
+
+func keyOf(w protocol.Writer) writerKey { return writerKey{w.Client, uint64(w.Lane)} }
+
 // remembered is a result with the row key that says which range it moves with.
 type remembered struct {
 	result
@@ -70,10 +75,10 @@ func (res *result) predecessors() result {
 
 // hold keeps a copy of res, unless the writer's later write is known.
 func (j *journal) hold(res result, key []byte) bool {
-	held := j.results[res.id.Writer]
+	held := j.results[keyOf(res.id.Writer)]
 	if held == nil {
 		held = new(remembered)
-		j.results[res.id.Writer] = held
+		j.results[keyOf(res.id.Writer)] = held
 	} else if held.id.Seq > res.id.Seq {
 		return false
 	}
@@ -99,7 +104,7 @@ func (j *journal) resultKey(w protocol.Writer) []byte {
 func (j *journal) recall(id protocol.WriteID) result {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch held := j.results[id.Writer]; {
+	switch held := j.results[keyOf(id.Writer)]; {
 	case held == nil || held.id.Seq < id.Seq:
 		return result{id: id, state: void}
 	case held.id.Seq > id.Seq:
@@ -119,7 +124,7 @@ func (s *Set) forgetResults() {
 		for w, held := range j.results {
 			if held.id.Sent < horizon {
 				delete(j.results, w)
-				b.DeleteNote(j.resultKey(w))
+				b.DeleteNote(j.resultKey(held.id.Writer))
 			}
 		}
 	})

@@ -23,12 +23,12 @@ const (
 	resendPause    = 25 * time.Millisecond
 )
 
-// item is an entry in a stream, or a bookmark.
+// item is an entry in a stream, or only a place in it.
 type item struct {
-	key      string
-	order    ring.Version
-	data     []byte
-	bookmark chan<- error
+	key     string
+	order   ring.Version
+	data    []byte
+	reached func(error) // if set, hears once the item is acknowledged or given up
 }
 
 // stream carries the entries of all ranges to one follower, in order. One
@@ -65,36 +65,15 @@ type carrier interface {
 	deliver(context.Context, []item) error
 }
 
-type ownDisk struct{ *Set }
-
-func (ownDisk) launch([]item) bool                      { return false }
-func (d ownDisk) deliver(context.Context, []item) error { return d.check(d.Store.Sync()) }
-
-// pump starts the streams that have something to send. A connection's reader
-// runs it after a buffer of writes, and pumpLoop does for everybody else.
-type pump struct {
-	streams list[*stream]
-	wanted  wait.Signal
-}
-
-// Run needs the caller to hold no lock.
-func (p *pump) Run() {
-	for _, st := range p.streams.take() {
-		st.start()
-	}
-}
-
-func (s *Set) pumpLoop() {
-	for s.pump.wanted.Wait(s.ctx) {
-		s.pump.Run()
-	}
-}
-
 func (s *Set) newStream(ctx context.Context, to ring.NodeID, c carrier) *stream {
 	st := &stream{set: s, to: to, ctx: ctx, carrier: c, stuck: wait.NewSignal()}
 	st.lease.Store(new(clock.Instant))
 	s.running.Go(func() {
-		for st.stuck.Wait(ctx) {
+		for shared := false; st.stuck.Wait(ctx); {
+			if st.topUp(); st == s.disk && shared {
+				st.gather()
+			}
+			shared = len(st.batch) > 1
 			st.transmit(ctx, st.batch)
 			st.land()
 		}
@@ -125,7 +104,7 @@ func (st *stream) hurry() {
 	defer st.mu.Unlock()
 	if len(st.queue) > 0 {
 		st.makeDue()
-		st.set.pump.wanted.Send()
+		st.set.pump.want()
 	}
 }
 
@@ -137,7 +116,7 @@ func (st *stream) send(it item) {
 // flush waits until all that was sent before it is acknowledged, or the stream breaks.
 func (st *stream) flush(ctx context.Context) error {
 	reached := make(chan error, 1)
-	st.send(item{bookmark: reached})
+	st.send(item{reached: func(err error) { reached <- err }})
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -158,6 +137,16 @@ func (st *stream) start() {
 	if idle && (st.backlog.Load() > bytesPerTick || !st.carrier.launch(st.batch)) {
 		st.stuck.Send()
 	}
+}
+
+// topUp adds what is queued to the batch, and reports whether there was any.
+func (st *stream) topUp() (grown bool) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.batch, grown = append(st.batch, st.queue...), len(st.queue) > 0
+	clear(st.queue)
+	st.queue, st.due = st.queue[:0], false
+	return grown
 }
 
 // land ends the batch in flight, and starts the next.
@@ -217,8 +206,8 @@ func (st *stream) transmit(ctx context.Context, items []item) {
 func (st *stream) release(items []item, err error) {
 	size := 0
 	for _, it := range items {
-		if size += len(it.data); it.bookmark != nil {
-			it.bookmark <- err
+		if size += len(it.data); it.reached != nil {
+			it.reached(err)
 		}
 	}
 	st.backlog.Add(-int64(size))

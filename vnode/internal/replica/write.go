@@ -22,7 +22,7 @@ func (s *Set) write(r *replica, table ring.Table, c *call) string {
 		return overdue
 	}
 	now := s.Clock.Now()
-	if c.reply.Time = now; c.work.ran {
+	if c.reply.Time = now; c.work != nil && c.work.ran {
 		return s.finishHandler(r, table, c)
 	}
 	switch res := s.journal.recall(c.ID); {

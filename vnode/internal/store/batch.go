@@ -82,16 +82,10 @@ func (b *diskBatch) Commit() error {
 	return d.verdict(d.apply(encoded))
 }
 
-// note is a change to a note that Pebble does not have yet.
-type note struct {
-	value   []byte
-	deleted bool
-	fresh   bool // Pebble has never had it
-}
-
 // apply makes logged changes visible. The caller holds d.changing.
 func (d *disk) apply(changes batchrepr.Reader) error {
 	for {
+		change := changes
 		kind, key, value, ok, err := changes.Next()
 		switch {
 		case !ok:
@@ -103,7 +97,7 @@ func (d *disk) apply(changes batchrepr.Reader) error {
 		case key[0] == rowSpace:
 			d.recent.set(key[1:], []byte{dirty}, value)
 		default:
-			d.changeNote(key[1:], value, kind == pebble.InternalKeyKindDelete)
+			d.notes.add(change[:len(change)-len(changes)])
 		}
 		if err != nil {
 			return err
@@ -121,16 +115,4 @@ func (d *disk) deleteSpan(lower, upper []byte) error {
 	d.recent.DeleteSpan(lower[1:], to)
 	d.evictions.Add(1)
 	return err
-}
-
-// changeNote forgets a note that comes and goes between two checkpoints, as most do.
-func (d *disk) changeNote(key, value []byte, deleted bool) {
-	n := d.notes[string(key)]
-	if n == nil {
-		n = &note{fresh: !d.spilledNotes[string(key)]}
-		d.notes[string(key)] = n
-	}
-	if n.value, n.deleted = append(n.value[:0], value...), deleted; deleted && n.fresh {
-		delete(d.notes, string(key))
-	}
 }

@@ -49,10 +49,9 @@ type disk struct {
 	overfull  wait.Signal   // wakes spillLoop
 	hand      []byte        // where it evicts next
 
-	spilling     chan struct{} // a lock on changing Pebble, which may wait for the disk
-	changing     sync.Mutex    // keeps changes in the log's order, and guards these
-	notes        map[string]*note
-	spilledNotes map[string]bool // those that Pebble has
+	spilling chan struct{} // a lock on changing Pebble, which may wait for the disk
+	changing sync.Mutex    // keeps changes in the log's order, and guards notes
+	notes    notes
 
 	flushed atomic.Bool // level 0 has grown since a writer last looked at it
 }
@@ -91,7 +90,7 @@ func open(fs vfs.FS, dir string, log *slog.Logger, limit int64) (Store, error) {
 // recover puts what the log holds in Pebble's tables, and begins a new log.
 func (d *disk) recover() error {
 	err := d.iterate([]byte{noteSpace}, []byte{noteSpace + 1}, false, func(key, _ []byte) bool {
-		d.spilledNotes[string(key)] = true
+		d.notes.spilled[string(inSpace(noteSpace, key))] = true
 		return true
 	})
 	if err != nil {
@@ -110,7 +109,7 @@ func (d *disk) recover() error {
 
 func newDisk(fs vfs.FS, dir string, lock io.Closer, log *slog.Logger) *disk {
 	d := &disk{idle: wait.NewSignal(), dbDone: make(chan struct{}), unlock: sync.OnceValue(lock.Close)}
-	d.recent, d.notes, d.spilledNotes = newMemory(), map[string]*note{}, map[string]bool{}
+	d.recent, d.notes = newMemory(), notes{latest: map[string][]byte{}, spilled: map[string]bool{}}
 	d.overfull, d.spilling = wait.NewSignal(), make(chan struct{}, 1)
 	d.running, d.stop = context.WithCancelCause(context.Background())
 	d.fs = &failStopFS{

@@ -113,15 +113,7 @@ func (d *disk) spillNotes() {
 	d.toPebble(func(b *diskBatch) {
 		d.changing.Lock()
 		defer d.changing.Unlock()
-		for key, note := range d.notes {
-			if d.spilledNotes[key] = true; note.deleted {
-				delete(d.spilledNotes, key)
-				b.delete(noteSpace, []byte(key))
-			} else {
-				b.set(noteSpace, []byte(key), nil, note.value)
-			}
-		}
-		clear(d.notes)
+		d.notes.spill(b.changes)
 	})
 }
 
