@@ -49,6 +49,7 @@ type slot struct {
 	receiver Receiver
 	serial   uint64 // 0 when free
 	write    uint64 // the number of the write that carries it
+	slow     bool
 	size     int    // of its frame; 0 if it rides on another call's
 	ticks    int    // left until it times out; 0 for never
 	rider    uint32 // 1 + the next slot that gets the same reply; 0 for none
@@ -61,7 +62,7 @@ type Conn struct {
 	loops  sync.WaitGroup
 	heard  atomic.Bool // bytes have arrived since the last tick
 
-	answered wait.Signal // tells gather of a buffer of replies
+	answered wait.Signal // has gather look again
 	pace     *time.Timer // gather's
 
 	convoys  [2]convoy // the latest write's and the next one's, by their numbers
@@ -121,6 +122,9 @@ type Call struct {
 	// and not yet written, the two share it: the peer then acts after both were
 	// made, so its reply is as good for one as for the other.
 	Shared bool
+	// Slow is for a request that has to be replicated. Only others like it wait
+	// for its reply, to leave together.
+	Slow bool
 	// Batched says that more follow at once, for the same system call.
 	Batched bool
 }
@@ -159,12 +163,14 @@ func (c *Conn) send(call Call) Ticket {
 	t := Ticket{c.free[len(c.free)-1], c.serial}
 	c.free = c.free[:len(c.free)-1]
 	size := headerSize + appendFrame(c.queued, call.Kind, t.number, call.Body)
-	c.slots[t.number] = slot{receiver: call.Receiver, serial: t.serial, write: c.writes + 1, size: size, ticks: int((call.Patience + tick - 1) / tick)}
+	c.slots[t.number] = slot{receiver: call.Receiver, serial: t.serial, write: c.writes + 1, slow: call.Slow, size: size, ticks: int((call.Patience + tick - 1) / tick)}
 	if call.Shared && !alone && c.ride(t.number) {
 		return t
 	}
 	c.bytes += size
-	c.convoy(c.writes+1).unanswered++
+	if next := c.convoy(c.writes + 1); next.count(call.Slow, 1) == 1 && !call.Slow && next.slow > 0 {
+		c.answered.Send() // gather may be waiting for what this call should not
+	}
 	if c.watchdog == nil {
 		c.watchdog = time.AfterFunc(tick, c.watch)
 	}

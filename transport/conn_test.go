@@ -286,7 +286,7 @@ func TestEqualRequestsShareOnlyWhatIsUnsent(t *testing.T) {
 		one := sent() - before
 		caller.Freeze() // holds the next write, so that the rest queue behind it
 		share("hot")
-		time.Sleep(time.Millisecond)
+		time.Sleep(10 * time.Millisecond)
 		first := share("hot")
 		for range 100 {
 			share("hot")

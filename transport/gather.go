@@ -40,13 +40,23 @@ func (c *Conn) gather() {
 func (c *Conn) backlog() (unanswered bool, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.convoy(c.writes).unanswered > 0, len(c.queued.Buf)
+	last, next := c.convoy(c.writes), c.convoy(c.writes+1)
+	return last.quick > 0 || last.slow > 0 && next.quick == 0, len(c.queued.Buf)
 }
 
 // convoy is the calls that leave in one write.
 type convoy struct {
-	write      uint64
-	unanswered int
+	write       uint64
+	quick, slow int // unanswered
+}
+
+func (v *convoy) count(slow bool, change int) int {
+	n := &v.quick
+	if slow {
+		n = &v.slow
+	}
+	*n += change
+	return *n
 }
 
 // convoy returns the latest write's or the next one's.

@@ -59,8 +59,8 @@ func (c *Conn) match(frames *frameReader, due []delivery) ([]delivery, error) {
 		case f.kind > kindError || f.call >= uint32(len(c.slots)) || c.slots[f.call].size == 0:
 			return due, fmt.Errorf("%w: kind %d for call %d answers nothing", ErrMalformed, f.kind, f.call)
 		}
-		if write := c.slots[f.call].write; write >= c.writes {
-			c.convoy(write).unanswered--
+		if s := &c.slots[f.call]; s.write >= c.writes {
+			c.convoy(s.write).count(s.slow, -1)
 		}
 		for next := f.call + 1; next != 0; {
 			s := &c.slots[next-1]

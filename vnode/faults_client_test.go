@@ -179,7 +179,7 @@ func TestCancelledCallsLeaveTheConnectionToOthers(t *testing.T) {
 				rng, key := rand.New(rand.NewPCG(1, uint64(id))), fmt.Sprint("row/", id)
 				for i := range 100 {
 					ctx, cancel := context.WithCancel(c.Context())
-					time.AfterFunc(time.Duration(rng.Int64N(int64(time.Millisecond))), cancel)
+					time.AfterFunc(time.Duration(rng.Int64N(int64(2*time.Millisecond))), cancel)
 					var got, want []byte
 					var err error
 					if i%2 == 0 {

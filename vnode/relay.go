@@ -55,7 +55,7 @@ func (r *relay) Run() {
 	q.Epoch = t.Epoch()
 	conn, err := n.relayConn(t.Members()[t.Route(table, q.Key)].ID)
 	if err == nil {
-		_, err = conn.Send(n.ctx, transport.Call{Kind: protocol.KindRow, Body: q, Receiver: r, Patience: relayPatience})
+		_, err = conn.Send(n.ctx, transport.Call{Kind: protocol.KindRow, Body: q, Receiver: r, Patience: relayPatience, Slow: q.Op != protocol.OpGet})
 	}
 	if err != nil {
 		r.fail(protocol.Busy, err)
