@@ -20,9 +20,14 @@ import (
 const (
 	noteSpace byte = 'n'
 	rowSpace  byte = 'r'
+
+	loggedKey byte = 'l' // a whole key, which says that the tables are incomplete without a log
 )
 
-var errClosed = errors.New("store is closed")
+var (
+	errClosed = errors.New("store is closed")
+	errNoLog  = errors.New("its " + logPrefix + "*" + logSuffix + " file, which holds the latest writes, is gone; put it back, or empty the folder")
+)
 
 // disk is the engine on Pebble. A change goes to a log (log.go) and to the
 // recent rows in memory (recent.go), where it replaces the row in place. Pebble
@@ -100,11 +105,19 @@ func (d *disk) recover() error {
 	if err != nil {
 		return err
 	}
-	if len(paths) > 0 {
+	if len(paths) == 0 {
+		if _, closer, err := d.db.Get([]byte{loggedKey}); err == nil {
+			return errors.Join(errNoLog, closer.Close())
+		} else if !errors.Is(err, pebble.ErrNotFound) {
+			return err
+		}
+	}
+	d.log.rotate() // before the old logs go, so that there always is one
+	err = d.db.Set([]byte{loggedKey}, nil, pebble.NoSync)
+	if err == nil && len(paths) > 0 {
 		d.checkpoint(paths...)
 	}
-	d.log.rotate()
-	return nil
+	return err
 }
 
 func newDisk(fs vfs.FS, dir string, lock io.Closer, log *slog.Logger) *disk {

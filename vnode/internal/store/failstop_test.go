@@ -234,19 +234,24 @@ func TestConcurrentSyncsShareTheDisk(t *testing.T) {
 func TestDamagedLogIsRefusedUnlessOnlyItsEndIsTorn(t *testing.T) {
 	for name, tc := range map[string]struct {
 		damaged uint64 // the batch whose row is hit
+		closed  bool   // or the power failed
 		opens   bool
-	}{"synced changes": {3, false}, "the last group": {69, true}} {
-		fs := vfs.NewMem()
+	}{"synced changes": {3, false, false}, "the last group": {69, false, true}, "the last group before Close": {69, true, false}} {
+		fs := vfs.NewCrashableMem()
 		s := mustOpen(t, fs, "data")
 		_, err := writeHistory(s, 1, 70)
-		check(t, errors.Join(err, s.Close()))
+		if check(t, err); tc.closed {
+			check(t, s.Close())
+		}
+		fs = fs.CrashClone(vfs.CrashCloneCfg{})
 		content, err := fs.UnsafeGetFileDataBuffer(s.(*disk).log.path(1))
 		check(t, err)
 		_, row := historyRow(tc.damaged)
 		content[bytes.Index(content, row.Value)] ^= 0xff
 		if s, err = Open(fs, "data", nil); (err == nil) != tc.opens {
 			t.Errorf("%s: %v", name, err)
-		} else if err == nil {
+		}
+		if err == nil {
 			checkHistory(t, s, 63)
 			check(t, s.Close())
 		}

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/zeebo/xxh3"
 )
@@ -101,6 +103,16 @@ func (l *changeLog) path(number int) string {
 	return l.fs.PathJoin(l.dir, fmt.Sprintf("%s%09d%s", logPrefix, number, logSuffix))
 }
 
+// logNumber returns 0 for a file that is no log.
+func logNumber(name string) int {
+	rest, begins := strings.CutPrefix(name, logPrefix)
+	digits, ends := strings.CutSuffix(rest, logSuffix)
+	if number, err := strconv.Atoi(digits); begins && ends && err == nil {
+		return number
+	}
+	return 0
+}
+
 // rotate begins a new file, and returns the path of the one before.
 func (l *changeLog) rotate() (old string) {
 	l.turn <- struct{}{}
@@ -121,8 +133,12 @@ func (l *changeLog) remove(path string) {
 	_ = syncAndClose(l.fs.OpenDir(l.dir))
 }
 
+// close ends the log with a group that changes nothing, so that damage to the
+// one before it cannot pass for a torn write.
 func (l *changeLog) close() {
 	if l.sync(); l.file != nil {
+		l.add([]byte{byte(pebble.InternalKeyKindDelete), 1, noteSpace}) // of a note without a key
+		l.sync()
 		_ = l.file.Close()
 	}
 }
@@ -130,8 +146,16 @@ func (l *changeLog) close() {
 // replay passes on each group that an earlier life logged, and returns the files' paths.
 func (l *changeLog) replay(apply func(changes []byte) error) (paths []string, err error) {
 	names, _ := l.fs.List(l.dir)
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, logPrefix) })
+	names = slices.DeleteFunc(names, func(name string) bool { return logNumber(name) == 0 })
 	slices.Sort(names)
+	last := 0 // the last that was written to: a recovery that is cut short leaves an empty one
+	for i, name := range names {
+		if info, err := l.fs.Stat(l.fs.PathJoin(l.dir, name)); err != nil {
+			return nil, err
+		} else if l.number = logNumber(name); info.Size() > 0 {
+			last = i
+		}
+	}
 	for i, name := range names {
 		paths = append(paths, l.fs.PathJoin(l.dir, name))
 		// What was read must stay, if the power fails when part of it is in tables.
@@ -146,7 +170,7 @@ func (l *changeLog) replay(apply func(changes []byte) error) (paths []string, er
 		}
 		_, err = io.Copy(&data, f)
 		if err = errors.Join(err, f.Close()); err == nil {
-			err = replayFile(data.Bytes(), i == len(names)-1, apply)
+			err = replayFile(data.Bytes(), i >= last, apply)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)

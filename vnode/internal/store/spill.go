@@ -87,6 +87,7 @@ func (d *disk) checkpoint(paths ...string) {
 // It returns where it stopped, or nil at the end.
 func (d *disk) spill(from []byte) (next []byte) {
 	defer runtime.Gosched()
+	var deleted [][]byte
 	d.toPebble(func(b *diskBatch) {
 		rows := 0
 		d.recent.entries(from, nil, false, func(e entry) bool {
@@ -99,6 +100,7 @@ func (d *disk) spill(from []byte) (next []byte) {
 			case row[0] == clean:
 			case len(row) == 1:
 				b.delete(rowSpace, key)
+				deleted = append(deleted, key) // a record's key never changes
 			default:
 				b.set(rowSpace, key, nil, row[1:])
 			}
@@ -106,7 +108,25 @@ func (d *disk) spill(from []byte) (next []byte) {
 			return true
 		})
 	})
+	d.forget(deleted)
 	return next
+}
+
+// forget evicts deletions that Pebble has. Rows that come and go, as expiring
+// ones do, would otherwise fill the memory with them and crowd out the living.
+func (d *disk) forget(keys [][]byte) {
+	if len(keys) == 0 {
+		return
+	}
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	for _, key := range keys {
+		state := dirty
+		if d.recent.find(key, func(row []byte) { state = row[0] }); state == clean {
+			d.recent.Delete(key)
+		}
+	}
+	d.evictions.Add(1)
 }
 
 func (d *disk) spillNotes() {

@@ -65,6 +65,11 @@ func (fs logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fi
 	if strings.HasSuffix(name, ".sst") {
 		fs.log.sync()
 	}
+	// Pebble names a new manifest in a marker before either is durable in its
+	// folder. A power cut that kept only the marker would leave nothing to open.
+	if strings.HasPrefix(fs.PathBase(name), "marker.manifest.") {
+		_ = syncAndClose(fs.OpenDir(fs.PathDir(name))) // a failure stops the store
+	}
 	return fs.FS.Create(name, category)
 }
 
