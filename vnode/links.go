@@ -64,7 +64,10 @@ func (h host) Link(id ring.NodeID, bulk bool) *transport.Link {
 }
 
 func (h host) Await(ctx context.Context, epoch uint64, from ring.NodeID) error {
-	return h.await(ctx, epoch, from)
+	if err := h.await(ctx, epoch, from); err != nil {
+		return err
+	}
+	return h.awaitRecord(ctx)
 }
 
 func (h host) Behind(epoch uint64) { h.behind(epoch, 0) }

@@ -15,6 +15,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/membership"
@@ -25,7 +26,6 @@ import (
 	"github.com/onehop-go/onehop/transport/web"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 	"github.com/onehop-go/onehop/vnode/internal/replica"
-	"github.com/onehop-go/onehop/vnode/internal/steward"
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 
@@ -36,6 +36,9 @@ type Node struct {
 	log   *slog.Logger
 	lines logQueue
 	clock *clock.Clock
+	began time.Duration // by the monotonic clock
+	// unannounced is set while a node that has been in a cluster has told the steward nothing of this start.
+	unannounced atomic.Bool
 
 	store    store.Store
 	replicas *replica.Set
@@ -123,7 +126,9 @@ func (n *Node) open(listener net.Listener, packets net.PacketConn) (err error) {
 	if err != nil {
 		return err
 	}
-	n.office.steward = steward.New(n.self.ID)
+	n.began = n.clock.Monotonic()
+	n.unannounced.Store(stored != nil)
+	n.office.steward = n.newSteward()
 	n.view.cluster.Store(uint64(stored.Cluster()))
 	n.control, n.replication, n.bulk = n.newPool(), n.newPool(), n.newPool()
 	n.relays = transport.NewPool(local{cfg.Env.Network, n})

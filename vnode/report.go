@@ -28,15 +28,17 @@ const (
 )
 
 type report struct {
-	Hail   hail
-	Report steward.Report
+	Hail     hail
+	Report   steward.Report
+	Progress *progressRequest `msgpack:",omitempty"` // from the steward, in place of a report
 }
 
 // verdict is the answer to a report.
 type verdict struct {
-	Hail    hail
-	Leader  ring.NodeID // the steward, as the answering node sees it; only the steward weighs a report
-	Refusal string
+	Hail     hail
+	Leader   ring.NodeID // the steward, as the answering node sees it; only the steward weighs a report
+	Refusal  string
+	Progress *progressReply `msgpack:",omitempty"` // alone, if it was asked for
 }
 
 // reporter is the node's side of its dealings with the steward.
@@ -129,6 +131,7 @@ func (last telling) covers(next telling, members int) bool {
 
 // reportLoop tells the steward whatever the topology does not yet show, until it does.
 func (n *Node) reportLoop() {
+	n.vetFolder()
 	var last telling
 	for {
 		rest := pulseRepeat
@@ -185,13 +188,21 @@ func (n *Node) heed(wish steward.Wish, v verdict) {
 
 // tell makes one try to have a report weighed.
 func (n *Node) tell(ctx context.Context, r steward.Report) (v verdict, err error) {
+	if r.From.ID != 0 {
+		n.unannounced.Store(false)
+	}
 	err = n.toSteward(ctx, func(ctx context.Context, to ring.NodeID) (ring.NodeID, error) {
-		if to == n.self.ID {
-			v, err = n.handleReport(ctx, report{n.hello(), r})
-		} else if v, err = reportMethod.Call(ctx, n.link(n.control, to), report{n.hello(), r}); err == nil {
+		if v, err = n.send(ctx, to, report{Hail: n.hello(), Report: r}); err == nil {
 			n.heard(v.Hail)
 		}
 		return v.Leader, err
 	})
 	return v, err
+}
+
+func (n *Node) send(ctx context.Context, to ring.NodeID, r report) (verdict, error) {
+	if to == n.self.ID {
+		return n.handleReport(ctx, r)
+	}
+	return reportMethod.Call(ctx, n.link(n.control, to), r)
 }

@@ -40,7 +40,9 @@ type ruling struct {
 // handleReport checks a report's doubts first, so that the steward's own loop
 // never waits for a silent node.
 func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
-	n.heard(req.Hail)
+	if n.heard(req.Hail); req.Progress != nil {
+		return n.handleProgress(ctx, req.Hail, *req.Progress)
+	}
 	leader, t := n.ledger.Leader(), n.ledger.Topology()
 	if leader != n.self.ID {
 		return verdict{Hail: n.hello(), Leader: leader}, nil
@@ -49,6 +51,7 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 		return verdict{}, ledger.ErrNotLeader
 	}
 	r := req.Report
+	n.gatherProgress(ctx, t, &r)
 	doubts := r.Doubts(t)
 	answers, err := n.probe(ctx, doubts)
 	if err != nil {
@@ -72,7 +75,7 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 	case n.office.inbox <- petition{r, answer}:
 	}
 	ruled := <-answer
-	return verdict{n.hello(), leader, ruled.refusal}, ruled.err
+	return verdict{Hail: n.hello(), Leader: leader, Refusal: ruled.refusal}, ruled.err
 }
 
 // stewardLoop runs the steward while this node leads the ledger.
@@ -107,7 +110,7 @@ func (n *Node) stewardLoop() {
 		if was := leading; was != (n.ledger.Leader() == n.self.ID) {
 			leading = !was
 			n.office.mu.Lock()
-			n.office.steward = steward.New(n.self.ID)
+			n.office.steward = n.newSteward()
 			n.office.mu.Unlock()
 		}
 		if leading {

@@ -54,6 +54,9 @@ func (n *Node) adopt(t *ring.Topology) error {
 	if t.Epoch() <= old.topo.Epoch() || old.topo != nil && old.topo.Cluster() != t.Cluster() {
 		return nil
 	}
+	if err := n.checkFolder(t); err != nil {
+		return err
+	}
 	err := n.saveTopology(old.topo, t)
 	if err == nil && t.Generation() > 0 {
 		err = n.ledger.Abandon(t.Generation())

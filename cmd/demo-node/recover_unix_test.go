@@ -141,11 +141,9 @@ func TestFolderFromBeforeARestartIsRefused(t *testing.T) {
 	d := newDrill(t, "3")
 	d.stop(syscall.SIGTERM, "c")
 	orFatal(t, os.CopyFS(d.path("snapshot"), os.DirFS(d.path("c"))))
-	for range 2 {
-		d.start("c")
-		d.settled("3")
-		d.stop(syscall.SIGTERM, "c")
-	}
+	d.start("c")
+	d.settled("3")
+	d.stop(syscall.SIGTERM, "c")
 	d.run("serve", "--name", "c", "--data", d.path("snapshot"), "--join", d.seed).exits(exitFailed, "older than the cluster has seen it")
 	d.wantAllRows()
 }

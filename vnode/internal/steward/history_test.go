@@ -97,7 +97,10 @@ func (h *history) report(chance float64) {
 	for _, p := range h.processes {
 		if !p.dead && h.rand.Float64() < chance {
 			claims := h.claims(p.ID, func(id ring.NodeID) bool { return !slices.Contains(dead, id) && h.rand.Float64() < chance })
-			reports = append(reports, steward.Report{From: p.Member, Wish: p.wish, Claims: claims, Suspects: dead, Silent: h.silent(dead...)})
+			reports = append(reports, steward.Report{
+				From: p.Member, Wish: p.wish, Claims: claims, Suspects: dead, Silent: h.silent(dead...),
+				Progress: h.restartOf(p.Member).Progress,
+			})
 		}
 	}
 	if h.rand.Float64() > chance {

@@ -15,7 +15,7 @@ func (c *cluster) comeBack(id ring.NodeID) {
 	c.Helper()
 	m := c.member(id)
 	m.Boot++
-	c.step(steward.Report{From: m})
+	c.step(c.restartOf(m))
 }
 
 func (c *cluster) behind(id ring.NodeID) int {

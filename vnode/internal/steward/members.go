@@ -16,7 +16,7 @@ func (st *step) grant(r *Report) (refusal string) {
 	_, unreachable := r.Silent[r.From.ID]
 	switch {
 	case known && r.From.Boot < m.Boot:
-		return fmt.Sprintf("the data folder of %q is older than the cluster has seen it, as a restored copy would be; start it with an empty folder", m.Name)
+		return OlderFolder(m)
 	case r.Wish == Rest:
 		return st.rest(m, known)
 	case unreachable, !known && r.Wish == Leave:
@@ -28,7 +28,10 @@ func (st *step) grant(r *Report) (refusal string) {
 	st.recordOf(m.ID).absentSince = st.now // it is in touch, so its grace period has not begun
 	switch {
 	case r.From.Boot > m.Boot:
-		m = st.restart(m, r.From)
+		var recorded bool
+		if m, recorded = st.restart(m, r); !recorded {
+			return ""
+		}
 	case m.Down && st.mayReturn(m.ID):
 		m.Down = false
 		st.SetMember(m)
@@ -47,6 +50,11 @@ func (st *step) grant(r *Report) (refusal string) {
 		st.because(m, "takes its place again")
 	}
 	return ""
+}
+
+// OlderFolder is the refusal of a member whose folder lacks a start that the cluster has recorded.
+func OlderFolder(m ring.Member) string {
+	return fmt.Sprintf("the data folder of %q is older than the cluster has seen it, as a restored copy would be; start it with an empty folder", m.Name)
 }
 
 // rest takes a stopping node out of service, unless writes could not go on
@@ -96,25 +104,6 @@ func (st *step) admit(r *Report) (refusal string) {
 	st.Place(m.ID)
 	st.because(m, "joins")
 	return ""
-}
-
-// restart gives a restarted node new terms, since it has forgotten what it had under way.
-func (st *step) restart(m, now ring.Member) ring.Member {
-	replace := m.Phase != ring.Leaving && (m.Weight != now.Weight || m.Zone != now.Zone)
-	if replace {
-		st.Unplace(m.ID)
-	}
-	m.Node, m.Boot, m.Down = now.Node, now.Boot, false
-	if st.SetMember(m); replace {
-		st.Place(m.ID)
-	}
-	for i := range st.Len() {
-		if st.Range(i).Primary() == m.ID {
-			st.Renew(i)
-		}
-	}
-	st.because(m, "has restarted")
-	return m
 }
 
 func (st *step) dismiss(m ring.Member, why string) {

@@ -135,6 +135,11 @@ func (st *step) staff(i int, returned []ring.NodeID) {
 	if len(inSync) == len(r.InSync) && r.Settled() {
 		return
 	}
+	if st.awaitsWitness(i, inSync) {
+		st.witnessAwaited = true
+		st.SetReplicas(i, r.InSync, nil)
+		return
+	}
 	if len(inSync) == 0 {
 		heirs := slices.Concat(st.live(r.Learners), home, st.spares(i))
 		if last, _ := st.Member(r.Primary()); !st.isCache(i, last) || len(heirs) == 0 {
@@ -192,7 +197,7 @@ func promote(inSync, candidates []ring.NodeID) []ring.NodeID {
 // unable to reach a peer, and clients then see one change, not many.
 func (st *step) handOver(i int, learning map[ring.NodeID]bool) {
 	r := st.Range(i)
-	if r.Settled() || len(r.Learners) > 0 || len(st.live(r.InSync)) == 0 || Held(st.Settings(), r) {
+	if r.Settled() || len(r.Learners) > 0 || len(st.live(r.InSync)) < len(r.InSync) || Held(st.Settings(), r) {
 		return
 	}
 	heirs := r.Home[:1]

@@ -41,6 +41,8 @@ type Report struct {
 	// Silent holds the members of [Report.Doubts] that failed the steward's own
 	// probe, each with the start that was probed.
 	Silent map[ring.NodeID]uint64 `msgpack:"-"`
+	// Progress holds the answers of [Report.Fellows].
+	Progress map[ring.NodeID]Progress `msgpack:"-"`
 }
 
 // Doubts returns the nodes to probe before the report is weighed.
@@ -100,7 +102,8 @@ type Steward struct {
 	reconciled  uint64 // the epoch that needs no more work
 	records     map[ring.NodeID]*record
 	accusations map[accusation]period
-	rebuilding  time.Duration // since when the copies of an overdue member are being made; 0 if none are
+	rebuilding  time.Duration  // since when the copies of an overdue member are being made; 0 if none are
+	restarted   *time.Duration // when its own node did; nil if it is on its first start
 	meter
 }
 
@@ -127,7 +130,8 @@ type step struct {
 	now     time.Duration
 	reasons []string
 
-	graduates map[ring.NodeID]bool // learners that this step has recorded as in sync
+	graduates      map[ring.NodeID]bool // learners that this step has recorded as in sync
+	witnessAwaited bool                 // by some range, so time alone may call for a change
 }
 
 // Step decides what follows t. Now is on any monotonic clock.
@@ -149,7 +153,9 @@ func (s *Steward) Step(t *ring.Topology, reports []Report, now time.Duration) (d
 		st.reconcile()
 	}
 	if !st.Changed() {
-		s.reconciled = t.Epoch()
+		if !st.witnessAwaited {
+			s.reconciled = t.Epoch()
+		}
 		return d, nil
 	}
 	renewed, err := RenewIndexes(t, st.Draft)

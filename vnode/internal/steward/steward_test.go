@@ -39,7 +39,7 @@ func TestRestartedPrimaryGetsNewTerms(t *testing.T) {
 	c := newCluster(t, 3, 3)
 	epoch, m := c.Epoch(), c.member(2)
 	m.Boot++
-	c.step(steward.Report{From: m})
+	c.step(c.restartOf(m))
 	if n := c.count(func(r ring.Range) bool { return (r.Term > epoch) != (r.Primary() == 2) }); n > 0 {
 		t.Errorf("%d ranges have the wrong term", n)
 	}
@@ -227,7 +227,7 @@ func TestProbeOfAnEarlierStartPutsNobodyDown(t *testing.T) {
 	c := newCluster(t, 3, 3)
 	late, m := steward.Report{From: c.member(1), Suspects: ids{3}, Silent: c.silent(3)}, c.member(3)
 	m.Boot++
-	c.step(steward.Report{From: m})
+	c.step(c.restartOf(m))
 	c.step(late)
 	c.wantSettled()
 }
