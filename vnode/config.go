@@ -52,7 +52,7 @@ type Config struct {
 	// Admin, if set, is the "host:port" at which to serve [Node.Handler].
 	Admin string
 	// AdminAccess has that port's password and TLS. Beyond loopback, only
-	// /healthz and /readyz are served unless there is a password.
+	// /healthz and /readyz are served unless there is a password, which needs TLS.
 	AdminAccess secure.Access
 
 	// Zone names nodes that may fail together. Copies go to different zones.

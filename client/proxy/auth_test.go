@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -122,4 +124,22 @@ func TestMetricsAndHealth(t *testing.T) {
 			}
 		}
 	})
+}
+
+// everywhere only claims to listen on every address.
+type everywhere struct{ net.Listener }
+
+func (everywhere) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 6379} }
+
+func TestAPasswordThatWouldTravelInClearIsRefused(t *testing.T) {
+	encrypted, insecure := locked(), locked()
+	encrypted.Access.TLS, insecure.Insecure = new(tls.Config), true
+	if err := New(nil, locked()).Permit(everywhere{}); err == nil || !strings.Contains(err.Error(), "--listen-cert") {
+		t.Errorf("without a certificate: got %v", err)
+	}
+	for _, cfg := range []Config{encrypted, insecure} {
+		if err := New(nil, cfg).Permit(everywhere{}); err != nil {
+			t.Error(err)
+		}
+	}
 }

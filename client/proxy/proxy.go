@@ -34,9 +34,9 @@ const (
 
 // Config describes a proxy. The zero value will do on loopback.
 type Config struct {
-	// Access has the password for AUTH, which is required beyond loopback, and TLS.
+	// Access has the password for AUTH, and TLS. Beyond loopback both are required.
 	Access secure.Access
-	// Insecure lets the proxy serve beyond loopback without a password.
+	// Insecure lets the proxy serve beyond loopback without them.
 	Insecure bool
 	// MaxConnections bounds the authenticated ones. Zero means [DefaultMaxConnections].
 	MaxConnections int
@@ -71,11 +71,17 @@ func Serve(ctx context.Context, l net.Listener, c *client.Client, log *slog.Logg
 // Permit returns the error with which [Proxy.Serve] would refuse l, or nil.
 // A listener that wraps another is taken for loopback unless it is on every address.
 func (p *Proxy) Permit(l net.Listener) error {
-	if p.cfg.Access.Password != nil || p.cfg.Insecure || !door.Exposed(l) {
-		return nil
+	const instead = "On a network that you trust entirely, use --insecure (Config.Insecure) instead"
+	switch {
+	case p.cfg.Insecure || !door.Exposed(l):
+	case p.cfg.Access.Password == nil:
+		return fmt.Errorf(`refusing to listen on %s, beyond loopback, without a password: make one with "demo-node secret create FILE", `+
+			"and give it with --password-file (Config.Access). %s", l.Addr(), instead)
+	case p.cfg.Access.InClear(l):
+		return fmt.Errorf("refusing to take a password and rows in clear on %s, beyond loopback: "+
+			"give the proxy a certificate with --listen-cert and --listen-key (Config.Access). %s", l.Addr(), instead)
 	}
-	return fmt.Errorf(`refusing to listen on %s, beyond loopback, without a password: make one with "demo-node secret create FILE", `+
-		"and give it with --password-file (Config.Access). On a network that you trust entirely, use --insecure (Config.Insecure) instead", l.Addr())
+	return nil
 }
 
 // Serve answers the connections of l until ctx ends, and then closes them and
@@ -88,9 +94,6 @@ func (p *Proxy) Serve(ctx context.Context, l net.Listener) error {
 	defer l.Close()
 	if err := p.Permit(l); err != nil {
 		return err
-	}
-	if p.cfg.Access.InClear(l) {
-		p.cfg.Logger.Warn("the proxy's password and rows cross the network in clear; give it a certificate with --listen-cert and --listen-key (Config.Access)", "addr", l.Addr())
 	}
 	context.AfterFunc(serving, func() { l.Close() })
 

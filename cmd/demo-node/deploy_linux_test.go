@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -74,6 +75,9 @@ func newStage(t *testing.T, file, service string) *stage {
 		shell{t: t}.run("secret", "create", filepath.Join(s.dir, name)).exits(exitDone)
 		orFatal(t, os.Chmod(filepath.Join(s.dir, name), 0o444))
 	}
+	cert, key := newAuthority(t).issue(time.Hour)
+	orFatal(t, os.Rename(cert, filepath.Join(s.dir, "admin-cert")))
+	orFatal(t, os.Rename(key, filepath.Join(s.dir, "admin-key")))
 	return s
 }
 
@@ -121,10 +125,11 @@ func (s *stage) powerCut() {
 // probe waits until a path of the container's admin port has a status.
 func (s *stage) probe(name, path string, want int) {
 	s.t.Helper()
-	c, prober := s.running[name], http.Client{Timeout: giveUp, Transport: &http.Transport{DisableKeepAlives: true}}
+	anyone := &tls.Config{InsecureSkipVerify: true} // as the kubelet has it
+	c, prober := s.running[name], http.Client{Timeout: giveUp, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: anyone}}
 	c.await("listening at")
 	for deadline := time.Now().Add(giveUp); ; time.Sleep(20 * time.Millisecond) {
-		reply, err := prober.Get("http://" + c.ip + s.adminPort + path)
+		reply, err := prober.Get("https://" + c.ip + s.adminPort + path)
 		if err == nil && reply.Body.Close() == nil && reply.StatusCode == want {
 			return
 		} else if time.Now().After(deadline) {

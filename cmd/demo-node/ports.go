@@ -14,9 +14,9 @@ import (
 type portFlags struct {
 	Admin             string `group:"Admin port" placeholder:"ADDR" help:"Address for HTTP: /metrics, /healthz, /readyz, and a node's dashboard. Port 0 picks a free one."`
 	AdminPasswordFile string `group:"Admin port" placeholder:"FILE" help:"Its password, or set ONEHOP_ADMIN_PASSWORD. Beyond loopback, only the health paths work without one."`
-	AdminCert         string `group:"Admin port" placeholder:"FILE" help:"A certificate, in PEM, with which it serves HTTPS."`
+	AdminCert         string `group:"Admin port" placeholder:"FILE" help:"A certificate, in PEM, with which it serves HTTPS. A password needs one beyond loopback."`
 	AdminKey          string `group:"Admin port" placeholder:"FILE" help:"That certificate's private key."`
-	Insecure          bool   `group:"Security" help:"Listen beyond loopback without a secret or password. Whoever can reach the port can read and change everything."`
+	Insecure          bool   `group:"Security" help:"Listen beyond loopback without a secret, password or certificate. Whoever can reach the port can read and change everything."`
 }
 
 func (f *portFlags) checkPort() error {

@@ -22,7 +22,7 @@ type proxyCmd struct {
 	logFlag
 
 	PasswordFile   string `group:"Security" placeholder:"FILE" help:"The password that Redis clients must give, or set ONEHOP_PASSWORD. Required beyond loopback."`
-	ListenCert     string `group:"Security" placeholder:"FILE" help:"A certificate, in PEM, with which to serve Redis clients over TLS."`
+	ListenCert     string `group:"Security" placeholder:"FILE" help:"A certificate, in PEM, with which to serve Redis clients over TLS. Required beyond loopback."`
 	ListenKey      string `group:"Security" placeholder:"FILE" help:"That certificate's private key."`
 	MaxConnections *int   `placeholder:"10000" help:"Most connections from Redis clients."`
 	portFlags
@@ -31,7 +31,7 @@ type proxyCmd struct {
 func (*proxyCmd) Help() string {
 	return `The proxy keeps no state, so run as many as you like. It listens at once, even if the cluster is not up yet.
 
-On loopback it needs no password. Beyond loopback it needs one of its own, and the cluster's secret.`
+On loopback it needs no password. Beyond loopback it needs one of its own, a certificate, and the cluster's secret.`
 }
 
 func (c *proxyCmd) Validate() error {

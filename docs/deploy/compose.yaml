@@ -11,7 +11,9 @@ x-common: &common
     ONEHOP_DATA: /data/node
     ONEHOP_ADMIN: 0.0.0.0:7180
     ONEHOP_ADMIN_PASSWORD_FILE: /run/secrets/admin-password
-  secrets: [secret, admin-password]
+    ONEHOP_ADMIN_CERT: /run/secrets/admin-cert
+    ONEHOP_ADMIN_KEY: /run/secrets/admin-key
+  secrets: [secret, admin-password, admin-cert, admin-key]
   cap_drop: [ALL]
 
 x-node: &node
@@ -51,3 +53,7 @@ secrets:
     file: private/secret
   admin-password:
     file: private/admin-password
+  admin-cert:
+    file: private/admin-cert
+  admin-key:
+    file: private/admin-key

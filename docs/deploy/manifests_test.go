@@ -68,7 +68,7 @@ func TestKubernetesObjectsFitTogether(t *testing.T) {
 		return s.Matches(labels.Set(set.Spec.Template.Labels)) && !s.Matches(labels.Set(job.Spec.Template.Labels))
 	}
 	probes := func(probe *core.Probe, path string) bool {
-		return probe.HTTPGet.Path == path && slices.ContainsFunc(node.Ports, func(p core.ContainerPort) bool {
+		return probe.HTTPGet.Path == path && probe.HTTPGet.Scheme == core.URISchemeHTTPS && slices.ContainsFunc(node.Ports, func(p core.ContainerPort) bool {
 			return p.Name == probe.HTTPGet.Port.StrVal && slices.Contains(node.Args, fmt.Sprint("--admin=0.0.0.0:", p.ContainerPort))
 		})
 	}

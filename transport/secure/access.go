@@ -34,7 +34,8 @@ func (a Access) Conn(sock net.Conn) net.Conn {
 	return newConn(sock, tls.Server, a.TLS)
 }
 
-// InClear reports whether callers on other machines would send l the password unencrypted.
+// InClear reports whether callers on other machines would send l the password
+// unencrypted. A port then refuses to open, unless it is told to be insecure.
 func (a Access) InClear(l net.Listener) bool {
 	return a.Password != nil && a.TLS == nil && door.Exposed(l)
 }

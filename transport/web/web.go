@@ -35,11 +35,11 @@ type Config struct {
 	// Addr is the "host:port". Port 0 picks a free one.
 	Addr string
 	// Access applies to all paths but /healthz and /readyz, which take no password.
-	// Beyond loopback and without a password, only those two are served.
+	// Beyond loopback a password needs TLS, and without one only those two are served.
 	Access secure.Access
 	// Credentials are the cluster's. Without them the port must be on loopback.
 	Credentials *secure.Credentials
-	// Insecure lifts both of those rules.
+	// Insecure lifts those rules.
 	Insecure bool
 	// Network defaults to [transport.System], and Logger to [slog.Default].
 	Network transport.Network
@@ -70,7 +70,7 @@ func Listen(cfg Config) (*Port, error) {
 		return nil, fmt.Errorf("admin port (--admin): %w", err)
 	}
 	if !cfg.Insecure {
-		if err := cfg.Credentials.Permit(l); err != nil {
+		if err := cfg.permit(l); err != nil {
 			l.Close()
 			return nil, fmt.Errorf("admin port: %w", err)
 		}
@@ -78,10 +78,16 @@ func Listen(cfg Config) (*Port, error) {
 	p := &Port{cfg: cfg, listener: l, exposed: door.Exposed(l), door: door.Door{Capacity: maxConnections}}
 	if p.healthOnly() {
 		cfg.Logger.Warn(needsPassword, "addr", l.Addr())
-	} else if cfg.Access.InClear(l) {
-		cfg.Logger.Warn("the admin password crosses the network in clear; give the port a certificate with --admin-cert and --admin-key", "addr", l.Addr())
 	}
 	return p, nil
+}
+
+func (cfg *Config) permit(l net.Listener) error {
+	if err := cfg.Credentials.Permit(l); err != nil || !cfg.Access.InClear(l) {
+		return err
+	}
+	return fmt.Errorf("refusing to take a password in clear on %s, beyond loopback: give the port a certificate with --admin-cert and --admin-key "+
+		"(Config.AdminAccess). On a network that you trust entirely, use --insecure (Config.Insecure) instead", l.Addr())
 }
 
 const needsPassword = "beyond loopback, the admin port serves only /healthz and /readyz until it has a password (--admin-password-file)"

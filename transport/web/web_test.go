@@ -1,8 +1,9 @@
 package web_test
 
 import (
+	"crypto/rand"
 	"crypto/tls"
-	"log/slog"
+	"errors"
 	"net"
 	"strings"
 	"testing"
@@ -21,25 +22,29 @@ type pretence struct {
 
 func (p pretence) Listen(string) (net.Listener, error) { return p, nil }
 func (p pretence) Addr() net.Addr                      { return &net.TCPAddr{IP: p.ip, Port: 7180} }
+func (p pretence) Close() error                        { return nil }
 
-func TestAPasswordThatWouldTravelInClearIsReported(t *testing.T) {
+func TestAPasswordThatWouldTravelInClearIsRefused(t *testing.T) {
 	password, err := secure.NewPassword("sesame")
-	if err != nil {
+	credentials, err2 := secure.New(secure.Material{Secrets: [][]byte{[]byte(rand.Text() + rand.Text())}})
+	if err := errors.Join(err, err2); err != nil {
 		t.Fatal(err)
 	}
 	for name, tc := range map[string]struct {
-		ip     net.IP
-		access secure.Access
-		warns  bool
+		ip                net.IP
+		tls               *tls.Config
+		insecure, refused bool
 	}{
-		"exposed":     {net.IPv4zero, secure.Access{Password: password}, true},
-		"with TLS":    {net.IPv4zero, secure.Access{Password: password, TLS: new(tls.Config)}, false},
-		"on loopback": {net.IPv6loopback, secure.Access{Password: password}, false},
+		"exposed":     {ip: net.IPv4zero, refused: true},
+		"insecure":    {ip: net.IPv4zero, insecure: true},
+		"with TLS":    {ip: net.IPv4zero, tls: new(tls.Config)},
+		"on loopback": {ip: net.IPv6loopback},
 	} {
-		var log strings.Builder
-		_, err := web.Listen(web.Config{Access: tc.access, Insecure: true, Network: pretence{ip: tc.ip}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		if err != nil || strings.Contains(log.String(), "--admin-cert") != tc.warns {
-			t.Errorf("%s: got %v, and the log %q", name, err, &log)
+		_, err := web.Listen(web.Config{
+			Access: secure.Access{Password: password, TLS: tc.tls}, Credentials: credentials, Insecure: tc.insecure, Network: pretence{ip: tc.ip},
+		})
+		if (err != nil) != tc.refused || tc.refused && !strings.Contains(err.Error(), "--admin-cert") {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

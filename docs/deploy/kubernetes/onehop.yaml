@@ -71,6 +71,8 @@ spec:
             - --data=/data/node
             - --admin=0.0.0.0:7180
             - --admin-password-file=/etc/onehop/admin-password
+            - --admin-cert=/etc/onehop/admin-cert
+            - --admin-key=/etc/onehop/admin-key
             - --linger
           env:
             - name: POD_NAME
@@ -87,12 +89,12 @@ spec:
             - {name: gossip, containerPort: 7101, protocol: UDP}
             - {name: admin, containerPort: 7180}
           readinessProbe:
-            httpGet: {path: /readyz, port: admin}
+            httpGet: {path: /readyz, port: admin, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 2
           # Patient: the others fail over long before, and a node that has left waits here to be scaled away.
           livenessProbe:
-            httpGet: {path: /healthz, port: admin}
+            httpGet: {path: /healthz, port: admin, scheme: HTTPS}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 30
