@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"testing"
 
 	"github.com/onehop-go/onehop/client"
@@ -49,25 +48,27 @@ func TestFullMemoryRefusesWritesUntilRowsAreDeleted(t *testing.T) {
 }
 
 func TestCacheEvictsOnlyItsOwnOlderRows(t *testing.T) {
-	withOneSmallNode(t, func(c trial) {
-		kept := c.store(c.Client(), "kept", 200, rowBytes)
-		cache := c.createTable(ring.TableSpec{Name: "cache", Like: "default", Cache: true})
-		recent := map[string][]byte{}
-		c.store(cache, "burst", 500, rowBytes)
-		for round := range 150 {
-			if stored := c.store(cache, fmt.Sprint(round, "/"), 20, rowBytes); round >= 145 {
-				maps.Copy(recent, stored)
-			}
-		}
-		if rows := c.storedRows(); rows*rowBytes > memoryLimit || rows*rowBytes < memoryLimit/2 {
-			c.Fatalf("%d rows are stored", rows)
-		}
-		c.hasAll(c.Client(), kept)
-		values := sure(cache.GetMany(c.Context(), slices.Collect(maps.Keys(recent))))
-		if left := len(slices.DeleteFunc(values, func(v []byte) bool { return v == nil })); left < 90 {
-			c.Errorf("%d of the newest 100 rows are left", left)
-		}
-	})
+	for _, burst := range []int{20, 100} { // a sixteenth of the limit is about 60 rows
+		t.Run(fmt.Sprint("bursts of ", burst), func(t *testing.T) {
+			withOneSmallNode(t, func(c trial) {
+				kept := c.store(c.Client(), "kept", 200, rowBytes)
+				cache := c.createTable(ring.TableSpec{Name: "cache", Like: "default", Cache: true})
+				recent := map[string][]byte{}
+				c.store(cache, "burst", 500, rowBytes)
+				for round := range 3000 / burst {
+					if len(recent) >= 100 {
+						c.hasAll(cache, recent)
+						clear(recent)
+					}
+					maps.Copy(recent, c.store(cache, fmt.Sprint(round, "/"), burst, rowBytes))
+				}
+				if rows := c.storedRows(); rows*rowBytes > memoryLimit || rows*rowBytes < memoryLimit/2 {
+					c.Fatalf("%d rows are stored", rows)
+				}
+				c.hasAll(c.Client(), kept)
+			})
+		})
+	}
 }
 
 func TestCacheMakesRoomForAnotherTable(t *testing.T) {

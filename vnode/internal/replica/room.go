@@ -1,19 +1,12 @@
 package replica
 
 import (
-	"bytes"
 	"math"
-	"math/rand/v2"
-	"slices"
 	"sync"
-	"time"
-
-	"github.com/onehop-go/onehop/transport/wait"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/onehop-go/onehop/ring"
-	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 
 // room is how near a memory store is to its limit. A write needs room at every copy.
@@ -30,10 +23,6 @@ const (
 	outOfRoom  = "a node that holds the key is at its memory limit; delete rows, add nodes, or raise the limit"
 
 	crowdedWithin = 16 // a store is crowded within this part of its limit
-	// Of so many neighbouring rows, the quarter that was written longest ago is evicted.
-	evictionSample = 32
-	evictionPause  = 20 * time.Millisecond
-	evictionRanges = 16 // between looks at the followers' room
 )
 
 // The garbage collector lets a heap double, and a machine may run several nodes.
@@ -81,12 +70,12 @@ func (st *stream) hear(r room) {
 
 // admit returns the obstacle to storing more in a range, if any.
 func (s *Set) admit(r *replica, c *call) string {
+	if c.obstacle != makingRoom { // whatever the room: a burst is in before its primary hears of any crowding
+		r.primary.debt += len(c.rowKey) + len(c.Value)
+	}
 	room := s.roomFor(r.primary)
 	if room == roomy {
 		return ""
-	}
-	if c.obstacle != makingRoom {
-		r.primary.debt += (len(c.rowKey) + len(c.Value)) * 5 / 4 // a little more, for the ranges that are spared
 	}
 	waited := c.obstacle == makingRoom && s.ticks.Load()-c.parkedAt >= parkTicks-1
 	switch s.evicting.Send(); {
@@ -107,97 +96,11 @@ func cacheRings(t *ring.Topology) (rings []uint16) {
 	return rings
 }
 
-// evictLoop takes a few rows from each crowded range in turn. A range evicts as
-// much as it takes in, or the fullest node, which knows first, would empty its
-// own ranges for the others'. Only when that leaves writes waiting do all give more.
-func (s *Set) evictLoop() {
-	for pressed := false; s.evicting.Wait(s.ctx); {
-		progress := false
-		for starts := range slices.Chunk(s.ledCaches(), evictionRanges) {
-			committed, waits := make(outcomes, evictionRanges), 0
-			for _, start := range starts {
-				s.leading(start, func(r *replica) {
-					p := r.primary
-					if p.phase == serving && !p.stalled && (p.debt > 0 || pressed) && s.roomFor(p) > roomy && s.evict(r, pressed) {
-						if progress = true; len(p.pending) > 0 {
-							s.await(r, []byte(start), committed)
-							waits++
-						}
-					}
-				})
-			}
-			committed.wait(s.ctx.Done(), waits) // by then the followers have told their room
-			if progress {
-				s.parked.wake()
-			}
-		}
-		if !progress {
-			wait.For(s.ctx, evictionPause)
-			pressed = !pressed && s.anyFull()
-		}
-		if progress || pressed {
-			s.evicting.Send()
-		}
-	}
-}
-
-func (s *Set) anyFull() bool {
+// leastRoom returns that of this node or of any follower.
+func (s *Set) leastRoom() room {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	least := s.room()
 	s.eachStream(func(st *stream) { least = max(least, st.room()) })
-	return least == full
-}
-
-// ledCaches returns, in random order, where this node's ranges of cache tables start.
-func (s *Set) ledCaches() (starts []string) {
-	s.mu.RLock()
-	rings := cacheRings(s.topo)
-	s.mu.RUnlock()
-	if len(rings) > 0 {
-		s.eachLed(func(r *replica) {
-			if slices.Contains(rings, s.tableOf(r).Ring) {
-				starts = append(starts, r.Start)
-			}
-		})
-	}
-	rand.Shuffle(len(starts), func(i, j int) { starts[i], starts[j] = starts[j], starts[i] })
-	return starts
-}
-
-// evict reports whether it freed anything. Unless pressed, it spares a range with few rows.
-func (s *Set) evict(r *replica, pressed bool) bool {
-	type victim struct {
-		key     []byte
-		version ring.Version
-		size    int
-	}
-	var sample []victim
-	p, passed := r.primary, 0
-	hand := min(max(p.hand, r.Start), r.End)
-	for _, span := range []ring.Span{{Start: hand, End: r.End}, {Start: r.Start, End: hand}} {
-		rest, ok := s.liveRows(r, span, false, func(key []byte, row store.Row) bool {
-			if passed++; len(sample) == evictionSample || passed > pageRows {
-				return false
-			}
-			table, _ := s.topo.TableOf(key)
-			if _, sort, _ := table.Split(key); table.Cache && !reserved(table, sort) {
-				sample = append(sample, victim{bytes.Clone(key), row.Version, len(key) + len(row.Value)})
-			}
-			return true
-		})
-		if p.hand = rest.Start; !ok || rest.Start < rest.End {
-			break
-		}
-	}
-	if len(sample) < evictionSample && !pressed {
-		p.debt = 0
-		return false
-	}
-	slices.SortFunc(sample, func(a, b victim) int { return a.version.Compare(b.version) })
-	for _, v := range sample[:(len(sample)+3)/4] {
-		p.debt = max(-v.size*evictionSample, p.debt-v.size)
-		s.remove(r, v.key)
-	}
-	return len(sample) > 0
+	return least
 }
