@@ -13,18 +13,20 @@ import (
 //
 // Trace, if not empty, reaches a handler as its Tx.Trace; one of over 1 KiB is
 // dropped. Done, if not nil, is called once the request has its outcome, after
-// all retries. Scans, queries, and requests that are refused before they are
-// sent do not pass through hooks.
+// all retries. A scan is one request that lasts as long as its loop, and so is
+// each stage of a query. Requests that are refused before they are sent do not
+// pass through hooks.
 type Hook func(ctx context.Context, r RequestInfo) (trace string, done func(Outcome))
 
 // RequestInfo describes a request to a [Hook].
 type RequestInfo struct {
-	// Op is get, put, delete, incr, expire, call or atomic; or mixed, for a batch of several kinds.
+	// Op is get, put, delete, incr, expire, call, atomic, scan or query; or mixed, for a batch of several kinds.
 	Op    string
 	Table string
-	// Rows is 1 but for a batch. A large batch goes out in parts, and each is a request.
+	// Rows is 1, more for a batch, and 0 for a scan or query. A large batch goes
+	// out in parts, and each is a request.
 	Rows    int
-	Key     string // empty if Rows is above 1
+	Key     string // empty unless Rows is 1
 	Handler string // of a call
 }
 
@@ -33,7 +35,7 @@ type Outcome struct {
 	// Err is what the caller gets, which may be an answer such as [ErrNotFound].
 	// Of a batch it is the first error other than that.
 	Err error
-	// Addr is the node that was asked last; empty if none was, or Rows is above 1.
+	// Addr is the node that was asked last; empty if none was, or Rows is not 1.
 	Addr string
 }
 
@@ -73,6 +75,17 @@ func (c *Client) runHooked(ctx context.Context, r *round, calls []*call) {
 	}
 	c.complete(ctx, r, calls)
 	outcome = outcomeOf(calls)
+}
+
+// runHooked is [pager.run], under the hooks.
+func (p *pager) runHooked(ctx context.Context, yield func(Page, error) bool) (err error) {
+	info := RequestInfo{Op: p.req.Op(), Table: p.table.Name}
+	for _, hook := range p.c.hooks {
+		if _, done := hook(ctx, info); done != nil {
+			defer func() { done(Outcome{Err: err}) }()
+		}
+	}
+	return p.run(ctx, yield)
 }
 
 func (c *Client) describe(calls []*call) RequestInfo {

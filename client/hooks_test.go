@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/client/query"
 )
 
 func TestHooksSeeEachRequestOnce(t *testing.T) {
@@ -41,6 +42,21 @@ func TestHooksSeeEachRequestOnce(t *testing.T) {
 		saw("{get default 3  }", `<nil> at ""`)
 		_, err := c.Table("none").Call(r.ctx, "k", "add", nil)
 		saw("{call none 1 k add}", fmt.Sprintf(`%v at ""`, err))
+
+		for _, err := range c.Scan(r.ctx) {
+			r.is(err, nil)
+		}
+		saw("{scan default 0  }", `<nil> at ""`)
+		for _, err := range query.From(c, "default").Compute().Groups(r.ctx) {
+			r.is(err, nil)
+		}
+		saw("{query default 0  }", `<nil> at ""`)
+		cancelled, cancel := context.WithCancel(r.ctx)
+		cancel()
+		for _, err := range c.Scan(cancelled) {
+			r.is(err, client.ErrUnavailable)
+			saw("{scan default 0  }", fmt.Sprintf(`%v at ""`, err))
+		}
 
 		for _, n := range r.nodes { // the next request takes several attempts
 			if n.Addr() == owner {

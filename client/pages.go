@@ -43,7 +43,7 @@ func (c *Client) pages(ctx context.Context, ordered bool, request func(ring.Tabl
 		for {
 			p, err := c.newPager(ctx, ordered, request)
 			if err == nil {
-				err = p.run(ctx, yield)
+				err = p.runHooked(ctx, yield)
 				if now, ok := c.tableIn(c.Topology()); errors.Is(err, ErrNoTable) && !p.bound && ok && now.ID != p.table.ID {
 					continue
 				}

@@ -43,7 +43,7 @@ groups:
       - alert: OnehopSlowRequests
         expr: >
           histogram_quantile(0.99, sum by (job, instance, le)
-          (rate(onehop_request_duration_seconds_bucket{op!="call"}[5m]))) > 0.25
+          (rate(onehop_request_duration_seconds_bucket{op!~"call|scan|query"}[5m]))) > 0.25
         for: 10m
         labels: {severity: ticket}
         annotations:

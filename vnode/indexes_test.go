@@ -1,6 +1,7 @@
 package vnode_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/onehop-go/onehop/chaos"
 	"github.com/onehop-go/onehop/client"
+	"github.com/onehop-go/onehop/client/query"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/transport/value"
@@ -255,6 +257,53 @@ func TestGlobalIndexThatLosesEntriesIsBuiltAnew(t *testing.T) {
 		c.Settle()
 		if x := c.createIndex(globalByColour); !maps.Equal(c.entries(x), c.entriesOf(model)) {
 			c.Fatalf("the index has %d entries for the %d rows that are left", len(c.entries(x)), len(model))
+		}
+	})
+}
+
+func TestQueryByGlobalIndexSeesAnAtomicWriteWhole(t *testing.T) {
+	type share struct {
+		Colour string
+		Parts  int
+	}
+	runTrial(t, smallRing, func(c trial) {
+		c.createIndex(globalByColour)
+		pot := c.Client().Partition("pot")
+		c.ok(client.PutDocAt(c.Context(), pot, client.Sort(1), share{"red", 10}))
+		// Between its two stages, some parts move to a row that the index did not name.
+		split := func(_ context.Context, r client.RequestInfo) (string, func(client.Outcome)) {
+			if r.Op == "query" {
+				c.ok(pot.Atomic().PutDoc(client.Sort(1), share{"red", 6}).PutDoc(client.Sort(2), share{"red", 4}).Commit(c.Context()))
+			}
+			return "", nil
+		}
+		reds := query.From(c.ClientAt("reader", client.WithHook(split)), "default").Where(query.Eq("Colour", "red"))
+		parts := 0
+		for s, err := range query.Docs[share](c.Context(), reds) {
+			c.ok(err)
+			parts += s.Parts
+		}
+		if parts != 10 {
+			c.Errorf("the shares add up to %d, want 10", parts)
+		}
+	})
+}
+
+func TestQueryByGlobalIndexReadsOnlyTheNamedRowsOfALargePartition(t *testing.T) {
+	runTrial(t, smallRing, func(c trial) {
+		items := []client.Item{{Key: "small", Value: sure(client.Encode(car{"red"})), Document: true}}
+		for i := range 2 * protocol.MaxChanges {
+			doc := sure(client.Encode(struct{}{}))
+			if i%protocol.MaxChanges == 1 {
+				doc = items[0].Value
+			}
+			items = append(items, client.Item{Key: "large", Sort: client.Sort(i), Value: doc, Document: true})
+		}
+		sure(c.Client().PutItems(c.Context(), items))
+		c.createIndex(globalByColour)
+		plan := sure(query.From(c.Client(), "default").Where(query.Eq("Colour", "red")).Explain(c.Context()))
+		if plan.Results != 3 || plan.Steps[1].Read != 3 {
+			c.Errorf("want 3 rows read and found:\n%v", plan)
 		}
 	})
 }

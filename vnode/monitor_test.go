@@ -16,6 +16,7 @@ import (
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/admin"
+	"github.com/onehop-go/onehop/client/query"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/vnode"
 )
@@ -87,8 +88,15 @@ func TestMetricsCountWhatANodeDoes(t *testing.T) {
 		f.has(cl, "k", "v")
 		f.lacks(cl, "other")
 		f.is(cl.Put(f.Context(), "k", nil, client.IfAbsent()), client.ErrConflict)
+		for _, err := range cl.Partition("k").Scan(f.Context()) {
+			f.ok(err)
+		}
+		for _, err := range query.From(cl, "default").Partition("k").Compute().Groups(f.Context()) {
+			f.ok(err)
+		}
 		time.Sleep(measuring)
 		f.answers(n, "/metrics", http.StatusOK,
+			`onehop_requests_total{op="scan",status="ok"} 1`+"\n", `onehop_request_duration_seconds_count{op="query"} 1`+"\n",
 			`onehop_requests_total{op="get",status="ok"} 2`+"\n", `onehop_requests_total{op="get",status="not_found"} 1`+"\n",
 			`onehop_requests_total{op="put",status="conflict"} 1`+"\n", `onehop_request_duration_seconds_count{op="get"} 3`+"\n",
 			`onehop_members{state="up"} 1`, `onehop_ranges{condition="settled"} 256`, `onehop_copies{role="primary"} 256`,

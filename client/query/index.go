@@ -133,6 +133,33 @@ func (t terms) cut() terms {
 	return cut.tidy()
 }
 
+// readIndexed reads the rows that a global index has named. An atomic write may
+// have changed one of them and added a row beside it, since the index was read.
+// So it reads their whole partitions, but for those too large to read at one instant.
+func (x *execution) readIndexed(read func(protocol.ScanRequest) (oversize []ring.Span, err error)) error {
+	partitionOf := func(row ring.Span) ring.Span {
+		key, _, _ := x.left.Split([]byte(row.Start))
+		return x.left.PartitionSpan(string(key))
+	}
+	partitions := protocol.ScanRequest{Whole: true, Spans: []ring.Span{}}
+	for _, row := range x.request.Spans {
+		partitions.Spans = append(partitions.Spans, partitionOf(row))
+	}
+	partitions.Spans = slices.Compact(partitions.Spans)
+	oversize, err := read(partitions)
+	if err != nil || len(oversize) == 0 {
+		return err
+	}
+	var rows protocol.ScanRequest
+	for _, row := range x.request.Spans {
+		if slices.Contains(oversize, partitionOf(row)) {
+			rows.Spans = append(rows.Spans, row)
+		}
+	}
+	_, err = read(rows)
+	return err
+}
+
 // readEntries returns a span for each row that a global index has under some terms.
 func (x *execution) readEntries(ctx context.Context, index ring.Index, within terms) ([]ring.Span, error) {
 	kind := "global"

@@ -131,14 +131,23 @@ func (x *execution) gather(ctx context.Context) error {
 			x.plan.note("the index was not used: too many rows have those values, or the nodes are still building it")
 		}
 	}()
-	err := x.each(ctx, step, x.left, x.request, x.stage, x.merger, func(page client.Page, part stages.Part) error {
-		indexed = indexed || page.Indexed
-		x.plan.JoinedInPlace += part.InPlace
-		if err := x.flush(ctx); err != nil {
-			return err
-		}
-		return x.postpone(ctx, part.Unjoined)
-	})
+	read := func(req protocol.ScanRequest) (oversize []ring.Span, err error) {
+		err = x.each(ctx, step, x.left, req, x.stage, x.merger, func(page client.Page, part stages.Part) error {
+			indexed, oversize = indexed || page.Indexed, append(oversize, page.Oversize...)
+			x.plan.JoinedInPlace += part.InPlace
+			if err := x.flush(ctx); err != nil {
+				return err
+			}
+			return x.postpone(ctx, part.Unjoined)
+		})
+		return oversize, err
+	}
+	var err error
+	if x.entries {
+		err = x.readIndexed(read)
+	} else {
+		_, err = read(x.request)
+	}
 	if err != nil {
 		return err
 	}

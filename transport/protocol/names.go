@@ -25,6 +25,20 @@ func (op Op) String() string {
 	return opNames[op]
 }
 
+// The names of the two kinds of [ScanRequest] in metrics and traces.
+const (
+	ScanName  = "scan"
+	QueryName = "query"
+)
+
+// Op returns [QueryName] for a request with a stage, and otherwise [ScanName].
+func (r *ScanRequest) Op() string {
+	if r.Stage != nil {
+		return QueryName
+	}
+	return ScanName
+}
+
 // String returns the status's name in metrics.
 func (s Status) String() string {
 	if s >= Statuses {

@@ -27,6 +27,10 @@ type ScanRequest struct {
 	Limit   int  // of the rows that one reply reads; 0 for as many as fit
 	NoValue bool // rows come without their values
 
+	// Whole says that each span is a partition, to be read at one instant. One
+	// that is too large for that is not read, and the reply lists it as Oversize.
+	Whole bool `msgpack:",omitempty"`
+
 	// Stage, if set, is the part of a query that runs at the node. The rows go
 	// to it, and the reply has its result instead.
 	Stage []byte
@@ -47,11 +51,12 @@ type ScanReply struct {
 	Rows Rows
 	// Rest is what the node did not read, be it for lack of room or of
 	// ownership, in the order of the request.
-	Rest    []ring.Span
-	Partial []byte // the stage's result
-	Read    int    // rows
-	Indexed bool   // the lookup was used
-	Stored  int64  // about how many bytes the spans' ranges hold, in all tables of the ring
+	Rest     []ring.Span
+	Oversize []ring.Span `msgpack:",omitempty"`
+	Partial  []byte      // the stage's result
+	Read     int         // rows
+	Indexed  bool        // the lookup was used
+	Stored   int64       // about how many bytes the spans' ranges hold, in all tables of the ring
 }
 
 // Row is a row in a page.

@@ -70,9 +70,9 @@ func (s scrape) counter(name, help string, value uint64, labels ...string) {
 }
 
 func (s scrape) requests(t replica.Tally) {
-	for op := range protocol.Ops {
+	for op := range replica.Ops {
 		for status, count := range t.Requests[op] {
-			s.counter("requests_total", "Requests for rows, by operation and reply.", count, "op", op.String(), "status", protocol.Status(status).String())
+			s.counter("requests_total", "Requests for rows and pages, by operation and reply.", count, "op", replica.OpName(op), "status", protocol.Status(status).String())
 		}
 		h, count, below := t.Latency[op], uint64(0), map[float64]uint64{}
 		for i, n := range h.Counts {
@@ -80,7 +80,7 @@ func (s scrape) requests(t replica.Tally) {
 				below[replica.LatencyBounds[i].Seconds()] = count
 			}
 		}
-		desc := describe("request_duration_seconds", "Time from a request's arrival to its reply, estimated from a sample.", []string{"op", op.String()})
+		desc := describe("request_duration_seconds", "Time from a request's arrival to its reply, estimated from a sample.", []string{"op", replica.OpName(op)})
 		s <- prometheus.MustNewConstHistogram(desc, count, h.Seconds, below)
 	}
 	s.counter("copied_rows_total", "Rows received by catching up.", t.Copied)

@@ -20,13 +20,16 @@ type buckets [len(replica.LatencyBounds) + 1]uint64
 // Read sums a tally up.
 func Read(t replica.Tally, boot uint64, at time.Duration) Reading {
 	r := Reading{Boot: boot, At: at}
-	for op := range protocol.Ops {
+	for op := range replica.Ops {
 		for status := range protocol.Statuses {
 			if status < protocol.Moved {
 				r.Answered += t.Requests[op][status]
 			} else {
 				r.Retried += t.Requests[op][status]
 			}
+		}
+		if op >= protocol.Ops { // a page takes as long as its rows, which would drown the others' times
+			continue
 		}
 		latency := &r.Writes
 		if op == protocol.OpGet {

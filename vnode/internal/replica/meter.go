@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -20,6 +22,24 @@ const (
 	sumUnit = time.Microsecond
 )
 
+// The meter counts pages as two more operations.
+const (
+	OpScan = protocol.Ops + iota
+	OpQuery
+	Ops
+)
+
+// OpName returns an operation's name in metrics.
+func OpName(op protocol.Op) string {
+	switch op {
+	case OpScan:
+		return protocol.ScanName
+	case OpQuery:
+		return protocol.QueryName
+	}
+	return op.String()
+}
+
 // LatencyBounds are the upper bounds of a [Histogram]'s buckets, but for the last, which has none.
 var LatencyBounds = [...]time.Duration{
 	1e3, 2.5e3, 5e3, 10e3, 25e3, 50e3, 100e3, 250e3, 500e3, // microseconds
@@ -35,8 +55,8 @@ type Histogram struct {
 
 // Tally is what a node has done since it started.
 type Tally struct {
-	Requests [protocol.Ops][protocol.Statuses]uint64
-	Latency  [protocol.Ops]Histogram
+	Requests [Ops][protocol.Statuses]uint64
+	Latency  [Ops]Histogram
 	Copied   uint64 // rows received by catching up
 }
 
@@ -55,9 +75,9 @@ type meter struct {
 }
 
 type meterShard struct {
-	requests [protocol.Ops][protocol.Statuses]atomic.Uint64
-	buckets  [protocol.Ops][len(LatencyBounds) + 1]atomic.Uint64
-	sums     [protocol.Ops]atomic.Int64
+	requests [Ops][protocol.Statuses]atomic.Uint64
+	buckets  [Ops][len(LatencyBounds) + 1]atomic.Uint64
+	sums     [Ops]atomic.Int64
 	_        [cacheLine]byte
 }
 
@@ -98,12 +118,37 @@ func (m *meter) end(c *call) {
 	t := c.timing
 	shard.requests[t.op][c.reply.Status].Add(1)
 	if t.weight > 0 {
-		took := c.set.Clock.Monotonic() - t.began
-		bucket, _ := slices.BinarySearch(LatencyBounds[:], took)
-		shard.buckets[t.op][bucket].Add(uint64(t.weight))
-		shard.sums[t.op].Add(int64(took * time.Duration(t.weight) / sumUnit))
+		shard.time(t, c.set.Clock.Monotonic())
 	}
 	m.lent.Put(shard)
+}
+
+func (shard *meterShard) time(t timing, now time.Duration) {
+	took := now - t.began
+	bucket, _ := slices.BinarySearch(LatencyBounds[:], took)
+	shard.buckets[t.op][bucket].Add(uint64(t.weight))
+	shard.sums[t.op].Add(int64(took * time.Duration(t.weight) / sumUnit))
+}
+
+// handleScan counts and times every page: beside reading one, that costs nothing.
+func (s *Set) handleScan(ctx context.Context, req protocol.ScanRequest) (protocol.ScanReply, error) {
+	t, status := timing{op: OpScan, weight: 1, began: s.Clock.Monotonic()}, protocol.OK
+	if req.Stage != nil {
+		t.op = OpQuery
+	}
+	page, err := s.readPage(ctx, req)
+	switch {
+	case errors.Is(err, protocol.ErrRefused):
+		status = protocol.Invalid
+	case err != nil:
+		status = protocol.Busy
+	case len(page.Rest) > 0 && slices.Equal(page.Rest, req.Spans):
+		status = protocol.Moved
+	}
+	shard := &s.meter.shards[rand.N(meterShards)]
+	shard.requests[t.op][status].Add(1)
+	shard.time(t, s.Clock.Monotonic())
+	return page, err
 }
 
 // Tally returns the counts so far.
@@ -111,7 +156,7 @@ func (s *Set) Tally() (t Tally) {
 	t.Copied = s.copied.Load()
 	for i := range s.meter.shards {
 		shard := &s.meter.shards[i]
-		for op := range protocol.Ops {
+		for op := range Ops {
 			for status := range protocol.Statuses {
 				t.Requests[op][status] += shard.requests[op][status].Load()
 			}

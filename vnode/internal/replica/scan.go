@@ -53,7 +53,7 @@ type reading struct {
 	counted   *replica // in page.Stored
 }
 
-func (s *Set) handleScan(ctx context.Context, req protocol.ScanRequest) (protocol.ScanReply, error) {
+func (s *Set) readPage(ctx context.Context, req protocol.ScanRequest) (protocol.ScanReply, error) {
 	if err := s.Node.Await(ctx, req.Epoch, 0); err != nil {
 		return protocol.ScanReply{}, err
 	}
@@ -131,7 +131,11 @@ func (g *reading) step(c *chunk, span ring.Span) (rest ring.Span, ok bool) {
 	if rest, ok = g.readChunk(c, g.table, span); !ok {
 		return rest, false
 	}
-	g.consume(c)
+	if g.Whole && rest.Start < rest.End {
+		g.page.Oversize, rest.Start = append(g.page.Oversize, span), rest.End
+	} else {
+		g.consume(c)
+	}
 	if g.passed += c.passed; g.passed >= c.target {
 		g.passed = 0
 		g.giveWay()
