@@ -18,6 +18,7 @@ import (
 	"github.com/onehop-go/onehop/chaos/simnet"
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/client/admin"
+	"github.com/onehop-go/onehop/client/query"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/vnode"
 )
@@ -59,34 +60,11 @@ func TestFoldersOfFormat1OpenWhole(t *testing.T) {
 	fs := unpackFolders(t, "testdata/folders-format-1.tar.bz2")
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(written.Add(time.Hour))) // by when the row "fleeting" has expired
-		network := simnet.New(1)
-		cluster := admin.Cluster{Seeds: []string{"10.0.0.1:7101"}, Network: network.Host("10.0.0.9")}
-		open := func() {
-			var c *client.Client
-			for i, name := range []string{"a", "b", "c"} {
-				host := network.Host(fmt.Sprint("10.0.0.", i+1))
-				n := sure(vnode.Start(t.Context(), vnode.Config{
-					Name: name, Dir: name, Listen: host.IP() + ":7101", Join: cluster.Seeds,
-					Env: vnode.Env{Network: host, FS: fs}, Logger: slog.New(slog.DiscardHandler),
-				}))
-				defer n.Close()
-				c = n.Client()
-			}
-			sure(cluster.Wait(t.Context(), 3))
+		check := func(c *client.Client) {
 			if left := sure(c.GetItem(t.Context(), "lasting")).TTL; (century - time.Hour - left).Abs() > 5*time.Minute {
 				t.Errorf("a row of a century has %v left after an hour", left)
 			}
-			got := map[string]string{}
-			for _, table := range c.Topology().Tables() {
-				for item, err := range c.Table(table.Name).Scan(t.Context()) {
-					text := string(sure(item, err).Value)
-					if item.Document {
-						text = fmt.Sprint(sure(client.Decode[map[string]any](item)))
-					}
-					got[table.Name+" "+item.Key] = text
-				}
-			}
-			if !maps.Equal(got, want) {
+			if got := rowsAsText(t, c); !maps.Equal(got, want) {
 				t.Errorf("got rows %q\nwant %q", got, want)
 			}
 
@@ -101,10 +79,84 @@ func TestFoldersOfFormat1OpenWhole(t *testing.T) {
 			}
 			want["default visits"] = fmt.Sprint(sure(c.Incr(t.Context(), "visits", 1)))
 		}
-		open()
-		open() // now with old and new records side by side
+		onFolders(t, fs, check)
+		onFolders(t, fs, check) // now with old and new records side by side
 		if want["default visits"] != "44" {
 			t.Errorf("the counter ends at %s", want["default visits"])
 		}
 	})
+}
+
+// onFolders starts the nodes a, b and c on their folders, and closes them after use.
+func onFolders(t *testing.T, fs vfs.FS, use func(*client.Client)) {
+	network := simnet.New(1)
+	cluster := admin.Cluster{Seeds: []string{"10.0.0.1:7101"}, Network: network.Host("10.0.0.9")}
+	var c *client.Client
+	for i, name := range []string{"a", "b", "c"} {
+		host := network.Host(fmt.Sprint("10.0.0.", i+1))
+		n := sure(vnode.Start(t.Context(), vnode.Config{
+			Name: name, Dir: name, Listen: host.IP() + ":7101", Join: cluster.Seeds,
+			Env: vnode.Env{Network: host, FS: fs}, Logger: slog.New(slog.DiscardHandler),
+		}))
+		defer n.Close()
+		c = n.Client()
+	}
+	sure(cluster.Wait(t.Context(), 3))
+	use(c)
+}
+
+// The archive holds the folders of three nodes that ran the first program of
+// format 2, and were killed twice. The first life's rows are in Pebble's tables.
+// What the second added, changed and deleted is only in the change log. Never
+// make it anew: every later version must open it.
+func TestFoldersOfFormat2OpenWhole(t *testing.T) {
+	const century = 876000 * time.Hour
+	written := time.Date(2027, 1, 2, 14, 38, 0, 0, time.UTC)
+	want := map[string]string{
+		"default old": "in a table", "default new": "in the log", "default changed": "after", "default lasting": "a century", "default visits": "42",
+		"orders ada 2": "map[city:Oslo total:12]", "orders ada 10": "map[city:Lima total:5]",
+		"orders zoe 1": "map[city:Lima total:20]", "orders zoe 2": "map[city:Oslo total:30]",
+	}
+	fs := unpackFolders(t, "testdata/folders-format-2.tar.bz2")
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(written.Add(time.Hour))) // by when the row "fleeting" has expired
+		check := func(c *client.Client) {
+			if left := sure(c.GetItem(t.Context(), "lasting")).TTL; (century - time.Hour - left).Abs() > 5*time.Minute {
+				t.Errorf("a row of a century has %v left after an hour", left)
+			}
+			if got := rowsAsText(t, c); !maps.Equal(got, want) {
+				t.Errorf("got rows %q\nwant %q", got, want)
+			}
+			// Each finds one entry in a table and one in the log.
+			for index, cond := range map[string]query.Cond{"by-total": query.Gt("total", 15), "by-city": query.Eq("city", "Oslo")} {
+				if plan := sure(query.From(c, "orders").Where(cond).Explain(t.Context())); plan.Index != index || plan.Results != 2 {
+					t.Errorf("want 2 rows from %s, got:\n%v", index, plan)
+				}
+			}
+			want["default visits"] = fmt.Sprint(sure(c.Incr(t.Context(), "visits", 1)))
+		}
+		onFolders(t, fs, check)
+		onFolders(t, fs, check) // now with old and new records side by side
+	})
+}
+
+// rowsAsText returns every row that users stored, by its table, key and sort key.
+func rowsAsText(t *testing.T, c *client.Client) map[string]string {
+	rows := map[string]string{}
+	for _, table := range c.Topology().Tables() {
+		if table.Internal {
+			continue
+		}
+		for item, err := range c.Table(table.Name).Scan(t.Context()) {
+			name, text := table.Name+" "+item.Key, string(sure(item, err).Value)
+			if item.Sort != "" {
+				name += " " + item.Sort.String()
+			}
+			if item.Document {
+				text = fmt.Sprint(sure(client.Decode[map[string]any](item)))
+			}
+			rows[name] = text
+		}
+	}
+	return rows
 }
