@@ -95,7 +95,9 @@ func (d *disk) apply(changes batchrepr.Reader) error {
 		case kind == pebble.InternalKeyKindRangeDelete:
 			err = d.deleteSpan(key, value)
 		case key[0] == rowSpace:
-			d.recent.set(key[1:], []byte{dirty}, value)
+			if d.recent.set(key[1:], []byte{dirty}, value); kind == pebble.InternalKeyKindDelete {
+				d.deleted.Store(true)
+			}
 		default:
 			d.notes.add(change[:len(change)-len(changes)])
 		}

@@ -53,6 +53,7 @@ type disk struct {
 	evictions atomic.Uint64 // rises after rows have left recent
 	overfull  wait.Signal   // wakes spillLoop
 	hand      []byte        // where it evicts next
+	deleted   atomic.Bool   // a row has been, since the last checkpoint
 
 	spilling chan struct{} // a lock on changing Pebble, which may wait for the disk
 	changing sync.Mutex    // keeps changes in the log's order, and guards notes

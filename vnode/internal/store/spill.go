@@ -2,6 +2,7 @@ package store
 
 import (
 	"runtime"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -35,9 +36,11 @@ func (d *disk) awaitSpill() error {
 // spillLoop keeps the recent rows and the log within the limit. The caller has entered for it.
 func (d *disk) spillLoop() {
 	defer d.leave()
-	for d.overfull.Wait(d.running) {
-		if d.log.size.Load() >= d.limit {
+	for last := time.Now(); wait.AtMost(d.running, spillAfterDelete, d.overfull); {
+		if d.log.size.Load() >= d.limit || d.deleted.Load() && time.Since(last) >= spillAfterDelete {
+			d.deleted.Store(false)
 			d.checkpoint(d.log.rotate())
+			last = time.Now()
 		}
 		d.makeRoom()
 	}

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"crypto/rand"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -22,6 +24,31 @@ func TestRowsThatComeAndGoLeaveNothingInMemory(t *testing.T) {
 		}
 		if held := s.(*disk).recent.Resident(); held > limit/4 {
 			t.Errorf("a store without rows holds %d bytes of them", held)
+		}
+	})
+}
+
+func TestQuietStoreFreesTheDiskOfDeletedRows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const rows, size = 300, 32 << 10
+		s, err := open(vfs.NewMem(), "data", nil, 1<<20)
+		check(t, err)
+		defer s.Close()
+		db, value := s.(*disk).db, make([]byte, size)
+		for n := range uint64(rows) {
+			_, _ = rand.Read(value) // it never fails
+			check(t, put(s, rowKey(0, n, ""), Row{Value: value}))
+		}
+		synctest.Wait()
+		check(t, db.Compact(t.Context(), []byte{rowSpace}, []byte{rowSpace + 1}, false))
+		for n := range uint64(rows) {
+			b := s.Batch()
+			b.Delete(rowKey(0, n, ""))
+			check(t, b.Commit())
+		}
+		time.Sleep(time.Hour)
+		if used := db.Metrics().DiskSpaceUsage(); used > rows*size/10 {
+			t.Errorf("the tables of a store without rows take %d bytes", used)
 		}
 	})
 }

@@ -27,6 +27,10 @@ const (
 	// Space under a deleted span is freed only after a flush, which on a quiet
 	// node would never come.
 	flushAfterDeleteSpan = 10 * time.Second
+	// So is that of deleted rows, which barely fill the log however large they were.
+	spillAfterDelete = 5 * time.Minute
+	// Pebble counts a layer of level 0 twice, so this compacts even a lone one, which may hold deletions.
+	level0Threshold = 2
 
 	maxLevel0Depth = 20 // files that one read may have to try; then writers wait for compaction
 	backlogPoll    = 2 * time.Millisecond
@@ -42,6 +46,7 @@ func (d *disk) options(log *slog.Logger) *pebble.Options {
 		MemTableSize:                uint64(min(memTableSize, d.limit)),
 		MemTableStopWritesThreshold: maxMemTables,
 		FlushDelayDeleteRange:       flushAfterDeleteSpan,
+		L0CompactionThreshold:       level0Threshold,
 		L0StopWritesThreshold:       math.MaxInt32, // awaitCompaction does this job
 		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 		EventListener: &pebble.EventListener{
