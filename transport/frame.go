@@ -94,16 +94,21 @@ func (r *frameReader) next() (f frame, ok bool, err error) {
 // fill reads once. The buffer grows with what has arrived, not with what a header claims.
 func (r *frameReader) fill() error {
 	unread := r.buf[r.from:r.to]
+	// A long frame is read only to its end, or the start of the next would have to be moved.
+	limit := readSize
+	if len(unread) >= headerSize {
+		limit = max(limit, headerSize+int(binary.BigEndian.Uint32(unread)))
+	}
 	switch {
 	case r.buf == nil:
 		r.buf = make([]byte, firstReadSize)
 	case len(unread) == len(r.buf), r.to == len(r.buf) && r.to < readSize, len(unread) == 0 && len(r.buf) > maxKeptBuffer:
-		r.buf = make([]byte, min(max(readSize, 4*len(unread)), headerSize+maxBody))
+		r.buf = make([]byte, min(max(readSize, 4*len(unread)), limit+limit/8))
 		copy(r.buf, unread)
 	case r.from > 0:
 		copy(r.buf, unread)
 	}
-	n, err := r.src.Read(r.buf[len(unread):])
+	n, err := r.src.Read(r.buf[len(unread):min(limit, len(r.buf))])
 	r.from, r.to = 0, len(unread)+n
 	if n > 0 {
 		return nil

@@ -55,7 +55,7 @@ func (o *outbox) write() {
 			o.sock.Close() // the read loop finds out, and cleans up
 		}
 		o.mu.Lock()
-		if o.spare = nil; cap(out) <= maxKeptBuffer {
+		if o.spare = nil; cap(out) <= max(maxKeptBuffer, 8*len(out)) { // a large one only while it is needed
 			o.spare = out
 		}
 		o.written.Broadcast()

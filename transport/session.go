@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/onehop-go/onehop/transport/codec"
 )
@@ -33,6 +34,7 @@ type session struct {
 	body   codec.Reader
 	tasks  []Task
 	then   Task
+	signed time.Time // the last sign of life
 }
 
 // read is the connection's reader, until the connection ends or a task holds it up.
@@ -87,11 +89,12 @@ func (c *session) dispatch(h Handler, f frame, body *codec.Reader) error {
 }
 
 // flush writes the replies to one buffer of requests. Amid a long frame there
-// are none, and the caller gets a sign of life instead.
+// are none, and the caller gets a sign of life instead, now and then.
 func (c *session) flush(midFrame bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if midFrame {
+	if midFrame && time.Since(c.signed) >= tick/2 {
+		c.signed = time.Now()
 		appendFrame(c.queued, kindPong, 0, encoded(nil))
 	}
 	c.reading = false

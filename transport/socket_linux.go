@@ -11,7 +11,7 @@ import (
 )
 
 // A raw call is invisible to the scheduler, so it must be short.
-const maxRawWrite = 64 << 10
+const maxRawWrite = 512 << 10
 
 // Quick returns a connection's reader and writer, for one goroutine each.
 //
