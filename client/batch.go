@@ -50,8 +50,8 @@ func (c *Client) batch(ctx context.Context, n int, request func(int) protocol.Re
 	c.each(ctx, n, func(i int, k *call) { k.request = request(i) }, func(i int, k *call) {
 		if k.err == nil {
 			took(i, &k.reply)
-		} else if !errors.Is(k.err, ErrNotFound) {
-			failed[k.request.Key] = k.err
+		} else if !errors.Is(k.err, ErrNotFound) && !errors.Is(failed[k.request.Key], ErrOutcomeUnknown) {
+			failed[k.request.Key] = k.err // of a key's several rows, one that may have landed counts most
 		}
 	})
 	if len(failed) > 0 {

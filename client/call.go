@@ -79,14 +79,19 @@ func (c *Client) complete(ctx context.Context, r *round, calls []*call) {
 		c.giveUp(calls, err)
 		return
 	}
-	patience := attemptPatience
-	if _, ok := ctx.Deadline(); !ok {
-		patience = min(patience, c.timeout)
+	if c.hasty() {
+		var cancel context.CancelFunc
+		ctx, cancel = c.bounded(ctx, c.born.Add(age))
+		defer cancel()
 	}
-	if v, open := c.attempt(ctx, r, calls, patience); len(open) > 0 {
+	if v, open := c.attempt(ctx, r, calls, attemptPatience); len(open) > 0 {
 		c.retry(ctx, r, v, open, c.born.Add(age))
 	}
 }
+
+// hasty reports whether the default deadline falls within a first attempt, which
+// then needs a timer of its own: a connection's patience is counted in coarse ticks.
+func (c *Client) hasty() bool { return c.timeout < attemptPatience }
 
 func (c *Client) retry(ctx context.Context, r *round, v *view, open []*call, start time.Time) {
 	ctx, cancel := c.bounded(ctx, start)
@@ -193,7 +198,7 @@ func (c *Client) awaitTable(ctx context.Context, calls []*call) []*call {
 func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Duration, together bool) (err error) {
 	conn := k.link.Ready()
 	if conn == nil {
-		dialling, cancel := context.WithTimeout(ctx, min(dialPatience, patience))
+		dialling, cancel := context.WithTimeout(ctx, dialPatience)
 		defer cancel()
 		if conn, err = k.link.Conn(dialling); err != nil {
 			return err

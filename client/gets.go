@@ -71,6 +71,11 @@ func (c *Client) getTogether(ctx context.Context, keys []string, values [][]byte
 	if !ok || c.relayed || len(c.hooks) > 0 || ctx.Err() != nil {
 		return appendRun(left, first, len(keys))
 	}
+	if c.hasty() {
+		var cancel context.CancelFunc
+		ctx, cancel = c.bounded(ctx, time.Now())
+		defer cancel()
+	}
 	f, ok := c.fanOuts.Get().(*fanOut)
 	if !ok {
 		f = &fanOut{round: newRound()}
@@ -93,7 +98,7 @@ func (c *Client) getTogether(ctx context.Context, keys []string, values [][]byte
 
 	f.round.waiting.Store(int32(len(f.asked)) + 1)
 	for _, s := range f.asked {
-		call := transport.Call{Kind: protocol.KindGets, Body: &s.Gets, Receiver: s, Patience: min(attemptPatience, c.timeout)}
+		call := transport.Call{Kind: protocol.KindGets, Body: &s.Gets, Receiver: s, Patience: attemptPatience}
 		var err error // s.err is the receiver's from here on
 		if s.conn = s.link.Ready(); s.conn != nil {
 			s.ticket, err = s.conn.Send(ctx, call)

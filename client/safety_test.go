@@ -207,3 +207,41 @@ func TestStrangerAtTheOwnersAddressGetsNoRequest(t *testing.T) {
 		})
 	}
 }
+
+func TestShortTimeoutIsKeptToTheLetter(t *testing.T) {
+	const timeout = 30 * time.Millisecond
+	onStage(t, func(s *stage) {
+		c := must(client.Dial(s.Context(), []string{seed}, client.WithNetwork(s.net.Host("10.0.1.2")), client.WithTimeout(timeout)))
+		defer c.Close()
+		for start := time.Now(); time.Since(start) < time.Second; {
+			if err := c.Put(s.Context(), "k", nil); err != nil {
+				s.Fatalf("a node that answers at once gave %v", err)
+			}
+		}
+		s.net.Cut("10.0.0.1", "10.0.1.2")
+		for name, call := range map[string]func() error{
+			"Put":     func() error { return c.Put(s.Context(), "k", nil) },
+			"GetMany": func() error { _, err := c.GetMany(s.Context(), []string{"k"}); return err },
+		} {
+			start := time.Now()
+			if err := call(); err == nil || time.Since(start) != timeout {
+				s.Errorf("with a silent node, %s gave %v after %v of simulated time", name, err, time.Since(start))
+			}
+		}
+	})
+}
+
+func TestBatchDoesNotHideAnUnknownOutcomeBehindALaterRowOfTheKey(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.script = func(int, ring.NodeID) (protocol.Status, bool) { return protocol.OK, false }
+		items := make([]client.Item, 3000) // more than go out at once
+		for i := range items {
+			items[i] = client.Item{Key: "k", Sort: client.Sort(i)}
+		}
+		ctx, cancel := context.WithTimeout(s.Context(), time.Second)
+		defer cancel()
+		if _, err := s.PutItems(ctx, items); !errors.Is(err, client.ErrOutcomeUnknown) {
+			s.Errorf("%d rows reached the node, and the caller got %v", len(s.seen()), err)
+		}
+	})
+}
