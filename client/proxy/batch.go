@@ -81,19 +81,20 @@ func (b *batch) full() bool {
 
 // reset empties the batch, and reports whether it is small enough to keep.
 func (b *batch) reset() bool {
-	if len(b.steps) > maxAtOnce || max(cap(b.text), cap(b.out)) > maxIdleBuffer {
+	if len(b.steps) > maxAtOnce {
 		return false
 	}
 	clear(b.commands)
 	clear(b.steps)
 	clear(b.latest)
-	b.commands, b.steps, b.text, b.size, b.reads, b.scan = b.commands[:0], b.steps[:0], b.text[:0], 0, 0, nil
+	b.commands, b.steps, b.size, b.reads, b.scan = b.commands[:0], b.steps[:0], 0, 0, nil
+	b.text, b.out = emptied(b.text), emptied(b.out)
 	return true
 }
 
 // keep copies bytes out of the parser's buffer.
 func (b *batch) keep(p []byte) []byte {
-	b.text = append(b.text, p...)
+	b.text = append(grow(b.text, len(p)), p...)
 	return b.text[len(b.text)-len(p):]
 }
 

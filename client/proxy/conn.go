@@ -21,8 +21,6 @@ const (
 	// Past this many bytes of unsent replies, commands wait. There must be room
 	// for clients that write a whole pipeline before they read.
 	maxUnsent = 64 << 20
-	// A buffer that has grown past this is not kept for reuse.
-	maxIdleBuffer = 256 << 10
 	// After its last reply, a connection's input is discarded for this long,
 	// since closing a socket with unread input can destroy that reply.
 	linger = time.Second
@@ -170,7 +168,7 @@ func (c *conn) post(b *batch) (flush bool) {
 	if len(c.unsent) == 0 {
 		c.unsent, b.out = b.out, c.unsent
 	} else {
-		c.unsent, b.out = append(c.unsent, b.out...), b.out[:0]
+		c.unsent, b.out = append(grow(c.unsent, len(b.out)), b.out...), b.out[:0]
 	}
 	flush, c.writing = !c.writing, true
 	return flush
@@ -213,9 +211,7 @@ func (c *conn) flush() {
 			c.cancel()
 		}
 		c.mu.Lock()
-		if cap(out) <= maxIdleBuffer {
-			c.spare = out[:0]
-		}
+		c.spare = emptied(out)
 	}
 	c.writing = false
 }

@@ -40,20 +40,18 @@ type span struct{ from, to int } // counted from the command's start
 
 // fill reads once. It invalidates the arguments that next has returned.
 func (p *parser) fill(r io.Reader) error {
-	rest, size := p.buf[p.start:], max(minBuffer, cap(p.buf))
-	switch {
-	case len(rest) == size, len(p.buf) == size && size < busyBuffer:
-		size = min(2*size, maxCommand+minBuffer)
-	case len(rest) < busyBuffer && size > maxIdleBuffer:
-		size = busyBuffer
-	}
-	if size != cap(p.buf) {
-		p.buf, p.args = append(make([]byte, 0, size), rest...), nil
-	} else if p.start > 0 {
-		p.buf = p.buf[:copy(p.buf, rest)]
+	old := p.buf
+	switch rest := old[p.start:]; {
+	case len(rest) == cap(old), len(old) == cap(old) && cap(old) < busyBuffer:
+		p.buf, p.args = append(grow(nil, min(max(minBuffer, 2*cap(old)), maxCommand+minBuffer)), rest...), nil
+	case len(rest) < busyBuffer && cap(old) > maxIdleBuffer:
+		p.buf, p.args = append(make([]byte, 0, busyBuffer), rest...), nil
+		emptied(old)
+	case p.start > 0:
+		p.buf = old[:copy(old, rest)]
 	}
 	p.start = 0
-	n, err := r.Read(p.buf[len(p.buf):size])
+	n, err := r.Read(p.buf[len(p.buf):min(cap(p.buf), len(p.buf)+maxIdleBuffer)])
 	if p.buf = p.buf[:len(p.buf)+n]; n > 0 {
 		return nil
 	}

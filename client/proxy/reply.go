@@ -40,7 +40,8 @@ func appendInt(buf []byte, n int64) []byte { return appendHeader(buf, ':', n) }
 func appendArray(buf []byte, n int) []byte { return appendHeader(buf, '*', int64(n)) }
 
 func appendBulk[T string | []byte](buf []byte, value T) []byte {
-	return append(append(appendHeader(buf, '$', int64(len(value))), value...), crlf...)
+	buf = grow(appendHeader(buf, '$', int64(len(value))), len(value)+len(crlf))
+	return append(append(buf, value...), crlf...)
 }
 
 // appendError blanks control characters: the text may quote the client's, and

@@ -58,12 +58,10 @@ func (p *peer) deliver(ctx context.Context, items []item) error {
 func (p *peer) launch(items []item) bool {
 	s := p.set
 	conn := s.Node.Link(p.id, false).Ready()
-	if conn == nil {
+	if conn == nil || !s.mu.TryRLock() {
 		return false
 	}
-	data := p.board(items)
-	s.mu.RLock()
-	p.flight.sent = s.packet(data)
+	p.flight.sent = s.packet(p.board(items))
 	s.mu.RUnlock()
 	return conn.TrySend(transport.Call{Kind: transport.Kind(appendMethod), Body: &p.flight.sent, Receiver: p})
 }
@@ -86,8 +84,9 @@ func (p *peer) Receive(body *codec.Reader, err error) {
 
 // level is catchUp for those who cannot wait. It reports whether there was no need to.
 func (s *Set) level(p packet) bool {
-	s.Clock.Advance(p.Time)
-	s.mu.RLock()
+	if s.Clock.Advance(p.Time); !s.mu.TryRLock() {
+		return false
+	}
 	defer s.mu.RUnlock()
 	if s.topo == nil || s.topo.Epoch() < p.Epoch {
 		return false

@@ -49,9 +49,8 @@ func (b *burst) Run() {
 // disk or a handler may not be.
 func (b *burst) start() {
 	s := b.set
-	if len(b.calls) >= minWarm {
+	if len(b.calls) >= minWarm && s.mu.TryRLock() { // a new topology may be waiting for the disk
 		arrived := s.Clock.Instant()
-		s.mu.RLock()
 		for _, c := range b.calls {
 			c.arrived = arrived
 			if _, ok := s.locate(c); ok {

@@ -2,10 +2,14 @@ package replica
 
 import (
 	"context"
+	"github.com/onehop-go/onehop/transport/wait"
 	"runtime"
 )
 
-const maxGatherTurns = 4
+const (
+	maxGatherTurns = 4
+	syncCourtesy   = 2
+)
 
 // ownDisk carries the stream whose acknowledgement is a sync. The batches that
 // this node has applied as a backup wait in it too.
@@ -16,10 +20,10 @@ func (d ownDisk) deliver(context.Context, []item) error { return d.check(d.Store
 
 // gather makes syncs fewer when the processor is what is short, as one costs
 // as much as thirty writes. It lets whoever is ready run first, for as long as
-// that adds to the batch. With a core to spare it takes no time.
-func (st *stream) gather() {
+// that adds to the batch.
+func (st *stream) gather(courtesy *wait.Courtesy) {
 	for range maxGatherTurns {
-		yieldCore()
+		courtesy.GiveWay(syncCourtesy)
 		if runtime.Gosched(); !st.topUp() {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/transport/stages"
+	"github.com/onehop-go/onehop/transport/wait"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
@@ -21,7 +22,7 @@ const (
 	scanRowCost   = 32 // so that a page of tiny rows is bounded too
 	buildPageRows = 4096
 
-	maxYielding  = 15  // times as long as a reading has worked
+	scanCourtesy = 15
 	maxScanWaits = 512 // ranges whose commits are waited for together
 )
 
@@ -30,15 +31,15 @@ const (
 type reading struct {
 	*Set
 	protocol.ScanRequest
-	ctx     context.Context
-	table   ring.Table
-	page    protocol.ScanReply
-	size    int
-	began   time.Time
-	yielded time.Duration
-	passed  int // rows, since it last gave way
-	full    bool
-	err     error
+	ctx      context.Context
+	table    ring.Table
+	page     protocol.ScanReply
+	size     int
+	began    time.Time
+	courtesy wait.Courtesy
+	passed   int // rows, since it last gave way
+	full     bool
+	err      error
 
 	stage    *stages.Run
 	building *ring.Index
@@ -138,18 +139,9 @@ func (g *reading) step(c *chunk, span ring.Span) (rest ring.Span, ok bool) {
 	}
 	if g.passed += c.passed; g.passed >= c.target {
 		g.passed = 0
-		g.giveWay()
+		g.courtesy.GiveWay(scanCourtesy)
 	}
 	return rest, true
-}
-
-// giveWay keeps a long reading from delaying other callers. A thread that never
-// gives way itself could take nearly all the time, so there is a limit.
-func (g *reading) giveWay() {
-	if before := time.Since(g.began); g.yielded < maxYielding*(before-g.yielded) {
-		yieldCore()
-		g.yielded += time.Since(g.began) - before
-	}
 }
 
 // consume runs under no lock.

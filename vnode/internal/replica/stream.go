@@ -69,9 +69,10 @@ func (s *Set) newStream(ctx context.Context, to ring.NodeID, c carrier) *stream 
 	st := &stream{set: s, to: to, ctx: ctx, carrier: c, stuck: wait.NewSignal()}
 	st.lease.Store(new(clock.Instant))
 	s.running.Go(func() {
+		var courtesy wait.Courtesy
 		for shared := false; st.stuck.Wait(ctx); {
 			if st.topUp(); st == s.disk && shared {
-				st.gather()
+				st.gather(&courtesy)
 			}
 			shared = len(st.batch) > 1
 			st.transmit(ctx, st.batch)

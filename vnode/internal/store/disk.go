@@ -83,10 +83,11 @@ func open(fs vfs.FS, dir string, log *slog.Logger, limit int64) (Store, error) {
 		d.fs.fail(err)
 		return nil, errors.Join(d.fs.failure(), d.unlock())
 	}
-	d.calls.Add(1) // for the recovery, and then for spillLoop
+	d.calls.Add(2) // for the loops, and until then for the recovery
 	context.AfterFunc(d.running, d.shutDown)
 	err = d.verdict(d.recover())
 	go d.spillLoop()
+	go d.reclaimLoop()
 	if err != nil {
 		return nil, d.Close()
 	}

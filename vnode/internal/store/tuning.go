@@ -29,8 +29,9 @@ const (
 	flushAfterDeleteSpan = 10 * time.Second
 	// So is that of deleted rows, which barely fill the log however large they were.
 	spillAfterDelete = 5 * time.Minute
-	// Pebble counts a layer of level 0 twice, so this compacts even a lone one, which may hold deletions.
-	level0Threshold = 2
+	garbagePart      = 4 // of the tables' bytes, at which they are compacted unasked
+
+	tableCourtesy = 4
 
 	maxLevel0Depth = 20 // files that one read may have to try; then writers wait for compaction
 	backlogPoll    = 2 * time.Millisecond
@@ -46,7 +47,6 @@ func (d *disk) options(log *slog.Logger) *pebble.Options {
 		MemTableSize:                uint64(min(memTableSize, d.limit)),
 		MemTableStopWritesThreshold: maxMemTables,
 		FlushDelayDeleteRange:       flushAfterDeleteSpan,
-		L0CompactionThreshold:       level0Threshold,
 		L0StopWritesThreshold:       math.MaxInt32, // awaitCompaction does this job
 		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 		EventListener: &pebble.EventListener{
@@ -67,7 +67,8 @@ type logFirstFS struct {
 }
 
 func (fs logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if strings.HasSuffix(name, ".sst") {
+	table := strings.HasSuffix(name, ".sst")
+	if table {
 		fs.log.sync()
 	}
 	// Pebble names a new manifest in a marker before either is durable in its
@@ -75,10 +76,40 @@ func (fs logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fi
 	if strings.HasPrefix(fs.PathBase(name), "marker.manifest.") {
 		_ = syncAndClose(fs.OpenDir(fs.PathDir(name))) // a failure stops the store
 	}
-	return fs.FS.Create(name, category)
+	f, err := fs.FS.Create(name, category)
+	if err == nil && table {
+		f = &tableFile{File: f}
+	}
+	return f, err
+}
+
+// tableFile has flushes and compactions give way to requests, block by block.
+type tableFile struct {
+	vfs.File
+	courtesy wait.Courtesy
+}
+
+func (f *tableFile) Write(p []byte) (int, error) {
+	f.courtesy.GiveWay(tableCourtesy)
+	runtime.Gosched()
+	return f.File.Write(p)
 }
 
 func (fs logFirstFS) Unwrap() vfs.FS { return fs.FS }
+
+// reclaimLoop frees the space of deleted rows, which Pebble leaves until more
+// writes come. The caller has entered for it.
+func (d *disk) reclaimLoop() {
+	defer d.leave()
+	for wait.For(d.running, spillAfterDelete) {
+		if m := d.db.Metrics(); garbagePart*int64(m.Table.Garbage.PointDeletionsBytesEstimate) > m.Total().TablesSize {
+			lower, upper := rowBounds(nil, nil)
+			if err := d.db.Compact(d.running, lower, upper, true); d.stopped() == nil {
+				_ = d.verdict(err)
+			}
+		}
+	}
+}
 
 // awaitCompaction holds a writer back while level 0 is too deep. Pebble can do
 // so itself, but would never let go of the writer once compactions fail.

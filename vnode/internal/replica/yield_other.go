@@ -1,7 +1,0 @@
-//go:build !linux
-
-package replica
-
-import "runtime"
-
-func yieldCore() { runtime.Gosched() }
