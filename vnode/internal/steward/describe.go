@@ -14,8 +14,8 @@ import (
 // Describe returns the status that a topology shows. Members that are silent
 // count as down, and waiting holds any other reasons why it is not settled.
 func (s *Steward) Describe(t *ring.Topology, silent map[ring.NodeID]bool, waiting []string, now time.Duration) protocol.ClusterStatus {
-	out := protocol.ClusterStatus{Cluster: t.Cluster().String(), Epoch: t.Epoch(), Plan: s.plan(t, now)}
-	shares, down := t.Shares(), map[ring.NodeID]bool{}
+	shares, sizes, down := t.Shares(), s.sizes(t), map[ring.NodeID]bool{}
+	out := protocol.ClusterStatus{Cluster: t.Cluster().String(), Epoch: t.Epoch(), Plan: s.plan(t, shares, sizes, now)}
 	for _, m := range t.Members() {
 		m.Down = m.Down || silent[m.ID]
 		down[m.ID] = m.Down
@@ -49,13 +49,22 @@ func (s *Steward) Describe(t *ring.Topology, silent map[ring.NodeID]bool, waitin
 	if Braked(t.Members()) {
 		out.Notes = append(out.Notes, "many nodes are down at once, so their copies are not being rebuilt; restart them, or give each up with `demo-node leave NAME`")
 	}
-	s.describeTables(t, &out)
+	describeTables(t, sizes, &out)
 	s.describeKeys(t, &out)
 	out.Waiting, out.Settled = waiting, len(waiting) == 0
 	return out
 }
 
-func (s *Steward) describeTables(t *ring.Topology, out *protocol.ClusterStatus) {
+// sizes returns the bytes of each range.
+func (s *Steward) sizes(t *ring.Topology) []int64 {
+	sizes := make([]int64, t.Len())
+	for i, r := range t.Ranges() {
+		sizes[i] = s.loadOf(r.Span).Bytes
+	}
+	return sizes
+}
+
+func describeTables(t *ring.Topology, sizes []int64, out *protocol.ClusterStatus) {
 	for _, table := range t.Tables() {
 		if table.Internal {
 			continue
@@ -65,8 +74,8 @@ func (s *Steward) describeTables(t *ring.Topology, out *protocol.ClusterStatus) 
 		if first := t.TableAt(from); first.ID != table.ID {
 			status.Like = first.Name
 		}
-		for i := from; i < to; i++ {
-			status.Bytes += s.loadOf(t.Range(i).Span).Bytes
+		for _, bytes := range sizes[from:to] {
+			status.Bytes += bytes
 		}
 		out.Tables = append(out.Tables, status)
 		if n := len(t.Members()); n < table.Replicas {

@@ -9,13 +9,13 @@ import (
 )
 
 // plan sums up the difference between where ranges are and where they belong.
-func (s *Steward) plan(t *ring.Topology, now time.Duration) protocol.Plan {
+func (s *Steward) plan(t *ring.Topology, shares map[ring.NodeID]ring.Share, sizes []int64, now time.Duration) protocol.Plan {
 	set := t.Settings()
 	p := protocol.Plan{Manual: set.Manual, Paused: set.Paused, Throttle: set.Throttle, Copied: s.copied}
 	before, after, sending := map[ring.NodeID]int64{}, map[ring.NodeID]int64{}, map[ring.NodeID]int64{}
 	done := t.Edit()
 	for i, r := range t.Ranges() {
-		bytes := s.loadOf(r.Span).Bytes
+		bytes := sizes[i]
 		for _, id := range r.InSync {
 			before[id] += bytes
 		}
@@ -47,9 +47,11 @@ func (s *Steward) plan(t *ring.Topology, now time.Duration) protocol.Plan {
 	}
 	p.Remaining = time.Duration(seconds * float64(time.Second))
 
-	shares, goal := t.Shares(), t.Shares()
-	if next, err := done.Done(); err == nil {
-		goal = next.Shares()
+	goal := shares
+	if p.Ranges > 0 {
+		if next, err := done.Done(); err == nil {
+			goal = next.Shares()
+		}
 	}
 	for _, m := range t.Members() {
 		p.Nodes = append(p.Nodes, protocol.PlannedNode{

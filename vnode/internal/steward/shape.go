@@ -43,6 +43,11 @@ type pace struct {
 type load struct {
 	replica.RangeLoad
 	since, calm time.Duration // when it was first reported, and last not hot
+
+	// At this epoch the span was a range with this primary. Looking that up
+	// anew for each report would take most of a large cluster's step.
+	epoch   uint64
+	primary ring.NodeID
 }
 
 func (m *meter) loadOf(span ring.Span) ring.Load {
@@ -57,15 +62,26 @@ func (st *step) measure(r *Report) {
 	st.pulses[r.From.ID] = r.Pulse
 	for _, reported := range r.Pulse.Ranges {
 		span := ring.Span{Start: reported.Start, End: reported.End}
-		if i := st.topo.Locate([]byte(span.Start)); i < 0 || st.topo.Range(i).Span != span || st.topo.Range(i).Primary() != r.From.ID {
-			continue
-		}
 		l, known := st.loads[span]
-		if l.RangeLoad = reported; !known {
+		if l.epoch != st.topo.Epoch() || l.primary != r.From.ID {
+			if rng, ok := st.rangeOf(span); !ok || rng.Primary() != r.From.ID {
+				continue
+			}
+		}
+		if l.RangeLoad, l.primary, l.epoch = reported, r.From.ID, st.topo.Epoch(); !known {
 			l.since, l.calm = st.now, st.now
 		}
 		st.loads[span] = l
 	}
+}
+
+// rangeOf returns the range that has exactly a span.
+func (st *step) rangeOf(span ring.Span) (r ring.Range, ok bool) {
+	if i := st.topo.Locate([]byte(span.Start)); i >= 0 {
+		r = st.topo.Range(i)
+		return r, r.Span == span
+	}
+	return r, false
 }
 
 // shape splits and merges ranges, and evens out load.
@@ -137,9 +153,12 @@ func (st *step) resize(table ring.Table, mayMerge bool) {
 
 // forget drops what is known of ranges and members that are no more.
 func (st *step) forget() {
-	maps.DeleteFunc(st.loads, func(span ring.Span, _ load) bool {
-		i := st.topo.Locate([]byte(span.Start))
-		return i < 0 || st.topo.Range(i).Span != span
+	maps.DeleteFunc(st.loads, func(span ring.Span, l load) bool {
+		if l.epoch == st.topo.Epoch() {
+			return false
+		}
+		_, ok := st.rangeOf(span)
+		return !ok
 	})
 	maps.DeleteFunc(st.pulses, func(id ring.NodeID, _ *replica.Pulse) bool {
 		m, ok := st.topo.Member(id)
