@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/protocol"
 )
@@ -128,4 +129,30 @@ func TestOnlyARangeThatTakesWritesIsThrottled(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLessonEndsThoughRowsAreAppendedFasterThanTheThrottle(t *testing.T) {
+	simulateWith(t, ring.Settings{Throttle: 256 << 10}, true, func(r *rig) {
+		r.appoint(nodes{r.a, r.b})
+		rows := 0
+		add := func() {
+			q := r.put("k", strings.Repeat("v", 32<<10))
+			q.Sort, rows = string(client.Sort(rows)), rows+1
+			r.a.do(q)
+		}
+		for range 16 {
+			add()
+		}
+		r.appoint(nodes{r.a, r.b}, r.c)
+		for start := time.Now(); len(r.a.set.Claims()) < r.topology().Len(); time.Sleep(moment) {
+			if add(); time.Since(start) > 10*time.Second {
+				r.Fatalf("it lacked two seconds' worth of rows, and has been sent %d", must(r.c.set.Inspect()).Copied)
+			}
+		}
+		for i := range rows {
+			if _, found, _ := r.c.disk.Get(append(r.rowKey("k"), client.Sort(i)...), nil); !found {
+				r.Fatalf("the learner lacks row %d of %d", i, rows)
+			}
+		}
+	})
 }

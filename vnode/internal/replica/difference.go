@@ -106,8 +106,8 @@ func (l *lesson) copySpan(ctx context.Context, span ring.Span, listed []byte) er
 		var err error
 		from := span.Start
 		span.Start = span.End // unless a page ends sooner
-		l.at(from, func(r *replica, _ *follower) {
-			span.Start, err = l.copyPage(r, ring.Span{Start: from, End: span.End}, &t)
+		l.at(from, func(r *replica, f *follower) {
+			span.Start, err = l.copyPage(r, f, ring.Span{Start: from, End: span.End}, &t)
 		})
 		if err == nil && l.unsent >= pageBytes {
 			err = l.turnPage(ctx)
@@ -119,18 +119,20 @@ func (l *lesson) copySpan(ctx context.Context, span ring.Span, listed []byte) er
 	return t.in.Err()
 }
 
-// copyPage sends the differences in the first part of a span, and returns where it stopped.
-func (l *lesson) copyPage(r *replica, span ring.Span, t *theirs) (next string, err error) {
+// copyPage sends the differences in the first part of a span, and returns where it
+// stopped. It leaves out the rows that went to the learner as writes, or it would
+// never get to the end of a range that grows there faster than the throttle.
+func (l *lesson) copyPage(r *replica, f *follower, span ring.Span, t *theirs) (next string, err error) {
 	removeBefore := func(key []byte) {
 		for ; t.key != nil && bytes.Compare(t.key, key) < 0; t.next() {
 			l.send(r, &entry{kind: copied, key: t.key, action: remove})
 		}
 	}
-	next, rows := span.End, 0
+	next, rows, attached := span.End, 0, ring.Version{Term: r.Term, Seq: f.since}
 	err = l.Store.Scan([]byte(span.Start), []byte(span.End), func(key []byte, row store.Row) bool {
 		removeBefore(key)
 		listed := bytes.Equal(t.key, key)
-		if !listed || t.version != row.Version {
+		if (!listed || t.version != row.Version) && row.Version.Compare(attached) <= 0 {
 			l.send(r, &entry{kind: copied, key: key, action: put, row: row})
 		}
 		if listed {
