@@ -91,7 +91,7 @@ type timing struct {
 // begin is called on the connection's reader, once the call is decoded.
 func (m *meter) begin(c *call) {
 	t := &c.timing
-	switch t.op = c.Op; {
+	switch *t = (timing{op: c.Op}); { // the reads of one frame share a call
 	case !m.sparse.Load():
 		t.weight = 1
 	case rand.Uint32()%timeEvery == 0:

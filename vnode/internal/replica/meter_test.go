@@ -32,7 +32,6 @@ func TestMeterSamplesWithoutBias(t *testing.T) {
 	watch := new(stopwatch)
 	c := meteredCall(watch)
 	serve := func(took time.Duration) {
-		c.timing = timing{}
 		c.set.meter.begin(c)
 		watch.now += took
 		c.set.meter.end(c)
@@ -86,7 +85,7 @@ func BenchmarkMeter(b *testing.B) {
 	s := meteredCall(wallClock{began: time.Now()}).set
 	b.ReportAllocs()
 	b.RunParallel(func(pb *testing.PB) {
-		for c := (&call{set: s}); pb.Next(); c.timing = (timing{}) {
+		for c := (&call{set: s}); pb.Next(); {
 			s.meter.begin(c)
 			s.meter.end(c)
 		}
