@@ -77,7 +77,7 @@ func (m *machines) wantNothingLost() {
 	copies := 0
 	for _, n := range m.nodes {
 		for _, r := range sure(m.admin(n).Inspect(m.Context(), n.Addr())).Ranges {
-			copies += int(r.Rows)
+			copies += r.Rows
 		}
 	}
 	if copies != 3*len(m.rows) {
@@ -144,5 +144,29 @@ func TestRestoredFolderFromBeforeTheLastStartIsRefused(t *testing.T) {
 		case <-time.After(10 * time.Second):
 		}
 		m.says(m.nodes[2].Err(), "older than the cluster has seen it")
+	})
+}
+
+// A later entry would hide the gap in its copies.
+func TestRestoredFolderTakesNoWriteBeforeItIsCompared(t *testing.T) {
+	withMachines(t, 3, func(m *machines) {
+		m.write("old")
+		old := m.snapshot(2)
+		m.write("new")
+		// The others are cut off from it, and from each other, until it has restarted.
+		m.net.Partition([]string{"10.8.0.1"}, []string{"10.8.0.2"})
+		m.net.Partition([]string{"10.8.0.1", "10.8.0.2"}, []string{"10.8.0.3"})
+		m.net.Host("10.8.0.3").Kill()
+		m.nodes[2].Close()
+		for key, value := range m.rows {
+			if value != nil {
+				go m.cl.Put(m.Context(), key, value) //nolint:errcheck // it is only there to be pending
+			}
+		}
+		time.Sleep(100 * time.Millisecond)
+		m.disks[2] = old
+		m.boot(2)
+		m.net.HealAll()
+		m.wantNothingLost()
 	})
 }
