@@ -39,6 +39,7 @@ type Node struct {
 	began time.Duration // by the monotonic clock
 	// unannounced is set while a node that has been in a cluster has told the steward nothing of this start.
 	unannounced atomic.Bool
+	rejoined    atomic.Bool // it found a cluster that had gone on without it
 
 	store    store.Store
 	replicas *replica.Set

@@ -39,6 +39,8 @@ type verdict struct {
 	Leader   ring.NodeID // the steward, as the answering node sees it; only the steward weighs a report
 	Refusal  string
 	Progress *progressReply `msgpack:",omitempty"` // alone, if it was asked for
+	// Reuniting tells vetFolder that the whole cluster may still be starting.
+	Reuniting bool `msgpack:",omitempty"`
 }
 
 // reporter is the node's side of its dealings with the steward.

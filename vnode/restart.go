@@ -87,6 +87,9 @@ func (n *Node) awaitRecord(ctx context.Context) error {
 func (n *Node) vetFolder() {
 	for n.unannounced.Load() {
 		v, err := n.tell(n.ctx, steward.Report{Wish: steward.Rest}) // from nobody, so it changes nothing
+		if err == nil {
+			n.rejoined.Store(!v.Reuniting)
+		}
 		if err == nil && n.await(n.ctx, v.Hail.Epoch, v.Leader) == nil || !wait.AtMost(n.ctx, reportInterval/5, n.reporter.news) {
 			return
 		}
@@ -104,8 +107,14 @@ func (n *Node) checkFolder(t *ring.Topology) error {
 
 func (n *Node) newSteward() *steward.Steward {
 	s := steward.New(n.self.ID)
-	if n.self.Boot > 1 {
+	if n.self.Boot > 1 && !n.rejoined.Load() {
 		s.Restarted(n.began)
 	}
 	return s
+}
+
+func (n *Node) reuniting(t *ring.Topology) bool {
+	n.office.mu.Lock()
+	defer n.office.mu.Unlock()
+	return n.office.steward.Reuniting(t, n.clock.Monotonic())
 }

@@ -3,6 +3,7 @@ package vnode_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/protocol"
 	"github.com/onehop-go/onehop/vnode"
 )
 
@@ -168,5 +170,48 @@ func TestRestoredFolderTakesNoWriteBeforeItIsCompared(t *testing.T) {
 		m.boot(2)
 		m.net.HealAll()
 		m.wantNothingLost()
+	})
+}
+
+// wantServiceSoon fails unless every row can be read and written well within the grace period.
+func (m *machines) wantServiceSoon() {
+	m.Helper()
+	ctx := m.within(10 * time.Second)
+	for key, value := range m.rows {
+		if value != nil {
+			m.ok(m.cl.Put(ctx, key, value))
+		}
+	}
+	m.hasAll(m.cl, m.rows)
+}
+
+func TestComparedCopyAwaitsNoThird(t *testing.T) {
+	withMachines(t, 3, func(m *machines) {
+		m.write("old")
+		old := m.snapshot(0)
+		m.write("new")
+		m.cutPower()
+		m.disks[0] = old
+		m.boot(0)
+		m.boot(1)
+		m.wantServiceSoon()
+	})
+}
+
+func TestStewardThatRestartedAloneAwaitsNoSecondCopy(t *testing.T) {
+	withMachines(t, 5, func(m *machines) {
+		m.write("v")
+		for i, n := range m.nodes {
+			m.ok(n.Close())
+			m.boot(i)
+			m.settle(m.nodes[i], 5)
+		}
+		status := m.settle(m.nodes[0], 5)
+		others := slices.DeleteFunc(status.Nodes, func(n protocol.NodeStatus) bool { return n.Name == status.Steward })
+		for _, n := range others[:2] {
+			host, _, _ := strings.Cut(n.Addr, ":")
+			m.net.Host(host).Kill()
+		}
+		m.wantServiceSoon()
 	})
 }

@@ -75,7 +75,7 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 	case n.office.inbox <- petition{r, answer}:
 	}
 	ruled := <-answer
-	return verdict{Hail: n.hello(), Leader: leader, Refusal: ruled.refusal}, ruled.err
+	return verdict{Hail: n.hello(), Leader: leader, Refusal: ruled.refusal, Reuniting: r.From.ID == 0 && n.reuniting(t)}, ruled.err
 }
 
 // stewardLoop runs the steward while this node leads the ledger.

@@ -33,6 +33,11 @@ func (r *Report) Fellows(t *ring.Topology) (ids []ring.NodeID) {
 	return slices.Compact(ids)
 }
 
+func (r *Report) unheard(id ring.NodeID) bool {
+	_, answered := r.Progress[id]
+	return !answered
+}
+
 func shared(r ring.Range, id ring.NodeID) bool {
 	return len(r.InSync) > 1 && slices.Contains(r.InSync, id)
 }
@@ -49,10 +54,9 @@ func (st *step) laggards(r *Report) (behind map[int][]ring.NodeID, ok bool) {
 		}
 		own, known := r.Progress[r.From.ID][rng.Span]
 		for _, id := range rng.InSync {
-			progress, answered := r.Progress[id]
-			latest, said := progress[rng.Span]
+			latest, said := r.Progress[id][rng.Span]
 			switch m, _ := st.Member(id); {
-			case !said && (progress != nil || !answered && !m.Down):
+			case !said && (r.Progress[id] != nil || r.unheard(id) && !m.Down):
 				return nil, false
 			case !said || !known:
 			case latest.Compare(own) < 0:
@@ -76,7 +80,8 @@ func (st *step) restart(m ring.Member, r *Report) (_ ring.Member, ok bool) {
 	for i := range st.Len() {
 		rng := st.Range(i)
 		if ids := behind[i]; ids != nil {
-			st.SetReplicas(i, without(rng.InSync, ids...), slices.Concat(rng.Learners, ids))
+			// Those that are down go now, or what is left would await them as if it had been compared with none.
+			st.SetReplicas(i, slices.DeleteFunc(without(rng.InSync, ids...), r.unheard), slices.Concat(rng.Learners, ids))
 		}
 		// It has forgotten what it had under way, and may have lost what it was taught.
 		if rng.Primary() == m.ID || slices.Contains(rng.Learners, m.ID) {
@@ -97,19 +102,19 @@ func (st *step) restart(m ring.Member, r *Report) (_ ring.Member, ok bool) {
 	return m, true
 }
 
-// Restarted tells the steward when its own node started again.
+// Restarted tells the steward when its own node started again, perhaps with all the others.
 func (s *Steward) Restarted(at time.Duration) { s.restarted = &at }
 
-// reuniting reports whether the whole cluster may still be starting.
-func (st *step) reuniting() bool {
-	return st.restarted != nil && st.now-*st.restarted < st.topo.Settings().Grace
+// Reuniting reports whether the whole cluster may still be starting.
+func (s *Steward) Reuniting(t *ring.Topology, now time.Duration) bool {
+	return s.restarted != nil && now-*s.restarted < t.Settings().Grace
 }
 
 // awaitsWitness reports whether a range is to wait for a second copy before it
 // goes on with its only live one, which may have been compared with none.
 // One copy is too few for its writes in any case.
 func (st *step) awaitsWitness(i int, live []ring.NodeID) bool {
-	return len(live) == 1 && st.Floor(i) > 1 && st.reuniting() &&
+	return len(live) == 1 && st.Floor(i) > 1 && st.Reuniting(st.topo, st.now) &&
 		slices.ContainsFunc(st.Range(i).InSync, func(id ring.NodeID) bool {
 			m, _ := st.Member(id)
 			return m.Down && m.Phase != ring.Leaving

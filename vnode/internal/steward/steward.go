@@ -103,7 +103,7 @@ type Steward struct {
 	records     map[ring.NodeID]*record
 	accusations map[accusation]period
 	rebuilding  time.Duration  // since when the copies of an overdue member are being made; 0 if none are
-	restarted   *time.Duration // when its own node did; nil if it is on its first start
+	restarted   *time.Duration // when its own node did; nil if the cluster did not start with it
 	meter
 }
 
