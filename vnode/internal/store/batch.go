@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"sync"
 
-	"github.com/cockroachdb/pebble/v2/batchrepr"
-
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
 )
 
 // diskBatch writes keys and rows straight into a Pebble batch's buffer, which

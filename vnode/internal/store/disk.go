@@ -116,8 +116,8 @@ func (d *disk) recover() error {
 	}
 	d.log.rotate() // before the old logs go, so that there always is one
 	err = d.db.Set([]byte{loggedKey}, nil, pebble.NoSync)
-	if err == nil && len(paths) > 0 {
-		d.checkpoint(paths...)
+	if err == nil {
+		d.checkpoint(paths...) // in a new folder, for that key alone
 	}
 	return err
 }

@@ -9,9 +9,14 @@ import (
 )
 
 func TestMissingLogIsRefused(t *testing.T) {
+	t.Run("after one life", func(t *testing.T) { missLog(t, 1) })
+	t.Run("after two", func(t *testing.T) { missLog(t, 2) })
+}
+
+func missLog(t *testing.T, lives uint64) {
 	fs := vfs.NewMem()
 	var log string
-	for life := range uint64(2) {
+	for life := range lives {
 		s := mustOpen(t, fs, "data")
 		_, err := writeHistory(s, 7*life+1, 7*life+7)
 		check(t, errors.Join(err, s.Close()))
@@ -20,11 +25,11 @@ func TestMissingLogIsRefused(t *testing.T) {
 	check(t, fs.Rename(log, "elsewhere"))
 	check(t, syncAndClose(fs.Create(log+".gz", vfs.WriteCategoryUnspecified))) // as a rotator of text logs would leave
 	if s, err := Open(fs, "data", nil); err == nil {
-		t.Errorf("it opened, and ends at batch %d of 14", checkHistory(t, s, 0))
+		t.Errorf("it opened, and ends at batch %d of %d", checkHistory(t, s, 0), 7*lives)
 		check(t, s.Close())
 	} else if !strings.Contains(err.Error(), logPrefix) {
 		t.Errorf("the error does not say what is missing: %v", err)
 	}
 	check(t, fs.Rename("elsewhere", log))
-	checkHistory(t, mustOpen(t, fs, "data"), 14)
+	checkHistory(t, mustOpen(t, fs, "data"), 7*lives)
 }
