@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/codec"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 const (

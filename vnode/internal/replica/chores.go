@@ -7,12 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/codec"
 	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/transport/wait"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )

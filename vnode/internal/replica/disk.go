@@ -2,8 +2,9 @@ package replica
 
 import (
 	"context"
-	"github.com/onehop-go/onehop/transport/wait"
 	"runtime"
+
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 const (

@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/wait"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 )
 

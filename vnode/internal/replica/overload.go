@@ -1,8 +1,9 @@
 package replica
 
 import (
-	"context"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -19,10 +20,10 @@ const (
 // limits bounds the work that a node has in hand.
 type limits struct {
 	writeBytes atomic.Int64
-	readings   slots
+	readings   *semaphore.Weighted
 }
 
-func (l *limits) init() { l.readings = make(slots, maxReadings) }
+func (l *limits) init() { l.readings = semaphore.NewWeighted(maxReadings) }
 
 // takeOn reports whether there is room for a write, until its call is answered.
 func (l *limits) takeOn(c *call) bool {
@@ -32,16 +33,3 @@ func (l *limits) takeOn(c *call) bool {
 	}
 	return true
 }
-
-type slots chan struct{}
-
-func (s slots) take(ctx context.Context) bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (s slots) give() { <-s }

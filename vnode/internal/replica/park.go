@@ -3,9 +3,8 @@ package replica
 import (
 	"sync/atomic"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 // A call waits this many ticks for an obstacle to clear. Then its client is

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 // The requests between replicas. Each is acted on only once its epoch is applied.

@@ -58,10 +58,10 @@ func (s *Set) readPage(ctx context.Context, req protocol.ScanRequest) (protocol.
 	if err := s.Node.Await(ctx, req.Epoch, 0); err != nil {
 		return protocol.ScanReply{}, err
 	}
-	if !s.limits.readings.take(ctx) {
+	if s.limits.readings.Acquire(ctx, 1) != nil {
 		return protocol.ScanReply{}, ctx.Err()
 	}
-	defer s.limits.readings.give()
+	defer s.limits.readings.Release(1)
 	g := &reading{Set: s, ScanRequest: req, ctx: ctx, began: time.Now()}
 	if !g.begin() {
 		return protocol.ScanReply{Rest: g.Spans}, g.err

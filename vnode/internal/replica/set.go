@@ -19,13 +19,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"golang.org/x/time/rate"
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
+	"github.com/onehop-go/onehop/transport/wait"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )

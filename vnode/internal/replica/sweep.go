@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/wait"
 	"github.com/onehop-go/onehop/vnode/internal/store"
 )
 

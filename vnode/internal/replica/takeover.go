@@ -6,10 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/transport/codec"
 	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 // A new primary's copies may differ in the writes that the last one had under

@@ -3,9 +3,8 @@ package replica
 import (
 	"time"
 
-	"github.com/onehop-go/onehop/transport/wait"
-
 	"github.com/onehop-go/onehop/ring"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 // Delays are counted in ticks, not measured, so a node that was paused does
