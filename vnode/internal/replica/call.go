@@ -24,7 +24,8 @@ type call struct {
 	together *codec.Writer // takes the reply, if it is one of several reads in a frame
 	counted  bool          // in its range's traffic
 	turn     bool          // its key's actor is running it
-	weight   int64         // in the node's limits
+	weight   int64         // of a write, in the node's limits
+	held     int64         // the same, of a read
 	timing   timing
 	work     *Work // nil but for a handler
 	entries  upkeep
@@ -107,8 +108,8 @@ func (c *call) answer() {
 	}
 	c.responder.Reply(&c.reply)
 	s, kept := c.set, c.buffers
-	if c.weight != 0 {
-		s.limits.writeBytes.Add(-c.weight)
+	if s.limits.release(c); c.held != 0 {
+		s.parked.wake() // other reads may be waiting for the room
 	}
 	if c.entries.pinned != nil {
 		s.unpin(c)

@@ -8,13 +8,14 @@ import (
 
 // Obstacles, as a caller reads them if they outlast its deadline.
 const (
-	behind     = "it has not caught up with the topology"
-	takingOver = "it is taking over the range, which needs every in-sync copy or a majority of voters"
-	belowFloor = "the range has too few in-sync copies for writes; restart a node"
-	noLease    = "it cannot reach an in-sync copy of the range"
-	overdue    = "an in-sync copy of the range is not acknowledging writes"
-	congested  = "the caller is not reading its replies"
-	diskFailed = "its disk has failed"
+	behind      = "it has not caught up with the topology"
+	takingOver  = "it is taking over the range, which needs every in-sync copy or a majority of voters"
+	belowFloor  = "the range has too few in-sync copies for writes; restart a node"
+	noLease     = "it cannot reach an in-sync copy of the range"
+	overdue     = "an in-sync copy of the range is not acknowledging writes"
+	congested   = "the caller is not reading its replies"
+	withholding = "too many large replies are waiting for their rows to commit"
+	diskFailed  = "its disk has failed"
 )
 
 // execute answers a call, leaves it waiting for a commit or its turn, or parks it.
@@ -106,12 +107,18 @@ func (s *Set) read(r *replica, c *call) string {
 	if !s.leased(r.primary, &c.arrived) {
 		return noLease
 	}
+	if c.together == nil && c.responder.Congested() { // a frame of reads has asked once for all
+		return congested
+	}
+	if c.obstacle == withholding && s.limits.heldBytes.Load() > maxHeldBytes/2 {
+		return withholding // without copying the row again
+	}
 	seen, obstacle := s.observe(r, c)
 	if obstacle != "" {
 		return obstacle
 	}
-	if len(seen.Value) > smallValue && c.responder.Congested() {
-		return congested
+	if seen.dirty && len(seen.Value) > smallValue && c.together == nil && !s.limits.hold(c) {
+		return withholding
 	}
 	if c.reply.Status = protocol.NotFound; seen.found {
 		if seen.Expires != 0 {

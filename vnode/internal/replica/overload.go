@@ -12,6 +12,9 @@ const (
 	maxWriteBytes = 256 << 20
 	writeOverhead = 2 << 10 // a call, its entry, its result and its marks
 
+	// Large replies that wait for their rows to commit may hold this much. More wait without their rows.
+	maxHeldBytes = 64 << 20
+
 	maxReadings = 64 // pages being read at once; others wait
 
 	overloaded = "it has too many writes under way"
@@ -20,6 +23,7 @@ const (
 // limits bounds the work that a node has in hand.
 type limits struct {
 	writeBytes atomic.Int64
+	heldBytes  atomic.Int64
 	readings   *semaphore.Weighted
 }
 
@@ -32,4 +36,26 @@ func (l *limits) takeOn(c *call) bool {
 		return l.writeBytes.Add(c.weight) <= maxWriteBytes
 	}
 	return true
+}
+
+// hold reports whether there is room for a read's row, until its call is answered.
+// If not, the call lets go of the row.
+func (l *limits) hold(c *call) bool {
+	l.heldBytes.Add(-c.held) // of an earlier try
+	if c.held = int64(len(c.value)); l.heldBytes.Add(c.held) <= maxHeldBytes {
+		return true
+	}
+	l.heldBytes.Add(-c.held)
+	c.held, c.value = 0, nil
+	return false
+}
+
+// release ends what an answered call has taken.
+func (l *limits) release(c *call) {
+	if c.weight != 0 {
+		l.writeBytes.Add(-c.weight)
+	}
+	if c.held != 0 {
+		l.heldBytes.Add(-c.held)
+	}
 }

@@ -32,3 +32,23 @@ func TestWritesUnderWayAreBoundedOverAllConnections(t *testing.T) {
 		r.a.do(r.put("k", value))
 	})
 }
+
+func TestRepliesThatWaitForACommitAreBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it holds 64 MiB of replies")
+	}
+	simulateWith(t, ring.Settings{Replicas: 2}, true, func(r *rig) {
+		r.a.lease()
+		r.cut(r.a, r.b)
+		value := strings.Repeat("v", protocol.MaxValue)
+		r.a.send(r.put("k", value)).waits()
+		var reads []*attempt
+		for range 5 {
+			reads = append(reads, r.a.send(get("k")))
+		}
+		reads[4].is(protocol.Busy)
+		reads[3].waits()
+		r.net.HealAll()
+		reads[3].gives(value)
+	})
+}
