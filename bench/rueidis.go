@@ -100,18 +100,22 @@ func (c rueidisConn) getMany(ctx context.Context, keys []string) (values [][]byt
 
 // putMany pipelines SETs, and waits once for them all. rueidis sends a pipeline
 // with a blocking command on one connection, which it has to itself.
-func (c rueidisConn) putMany(ctx context.Context, keys []string, values [][]byte) error {
-	if len(c.waits) > 1 { // Valkey was once seen never to answer such a pipeline
+func (c rueidisConn) putMany(ctx context.Context, keys []string, values [][]byte) (err error) {
+	if len(c.waits) <= 1 {
+		return c.pipeline(ctx, keys, values)
+	}
+	for range waitTries { // such a pipeline has been seen to go unanswered
 		attempt, cancel := context.WithTimeout(ctx, waitPatience)
-		defer cancel()
-		if err := c.pipeline(attempt, keys, values); err == nil || attempt.Err() == nil {
-			return err
+		err = c.pipeline(attempt, keys, values)
+		late := attempt.Err() != nil
+		if cancel(); err == nil || !late {
+			break
 		}
 	}
-	return c.pipeline(ctx, keys, values)
+	return err
 }
 
-const waitPatience = 5 * time.Second
+const waitPatience, waitTries = 5 * time.Second, 3
 
 func (c rueidisConn) pipeline(ctx context.Context, keys []string, values [][]byte) error {
 	commands := make(rueidis.Commands, len(keys), len(keys)+len(c.waits))

@@ -33,7 +33,10 @@ type call struct {
 	buffers
 }
 
-type buffers struct{ input, rowKey, value []byte }
+type buffers struct {
+	input, rowKey, value []byte
+	spare                *Work
+}
 
 // handleRow takes a request on its connection's reader.
 func (s *Set) handleRow(body *codec.Reader, responder transport.Responder) error {
@@ -116,7 +119,9 @@ func (c *call) answer() {
 	}
 	// Large buffers are kept only for as long as calls fill them.
 	if cap(kept.input)+cap(kept.value) <= max(maxPooledBytes, 2*(len(c.Value)+len(c.reply.Value))) {
-		kept.rowKey = kept.rowKey[:0]
+		if kept.rowKey = kept.rowKey[:0]; c.work != nil {
+			*c.work = Work{}
+		}
 		*c = call{buffers: kept}
 		s.calls.Put(c)
 	}
