@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/compose-spec/compose-go/v2/cli"
+	"github.com/compose-spec/compose-go/v2/types"
 	apps "k8s.io/api/apps/v1"
 	batch "k8s.io/api/batch/v1"
 	core "k8s.io/api/core/v1"
@@ -104,8 +105,16 @@ func TestComposeFileLoads(t *testing.T) {
 	}
 	for _, name := range []string{"a", "b", "c"} {
 		node := project.Services[name]
-		if !slices.Contains(node.Networks["default"].Aliases, "nodes") || node.Volumes[0].Source != "data-"+name || len(node.Secrets) != 2 {
-			t.Errorf("node %s lacks the seeds' name, a volume of its own or a secret: %+v", name, node)
+		if !slices.Contains(node.Networks["default"].Aliases, "nodes") || node.Volumes[0].Source != "data-"+name {
+			t.Errorf("node %s lacks the seeds' name or a volume of its own", name)
+		}
+	}
+	for name, service := range project.Services {
+		for _, variable := range []string{"ONEHOP_SECRET_FILE", "ONEHOP_ADMIN_PASSWORD_FILE", "ONEHOP_ADMIN_CERT", "ONEHOP_ADMIN_KEY"} {
+			path := service.Environment[variable]
+			if path == nil || !slices.ContainsFunc(service.Secrets, func(s types.ServiceSecretConfig) bool { return s.Target == *path }) {
+				t.Errorf("in service %s, %s names no secret that is mounted", name, variable)
+			}
 		}
 	}
 	if tool, ok := project.Services["cli"]; !ok || tool.Networks["default"] != nil {
