@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onehop-go/onehop/transport/door"
+	"github.com/onehop-go/onehop/transport/guess"
 )
 
 // What a connection may cost before it has given the password.
@@ -35,6 +36,7 @@ type pass struct {
 	proxy    *Proxy
 	sock     net.Conn
 	visit    *door.Visit
+	caller   *guess.Caller
 	admitted bool
 	commands int  // before that
 	inMulti  bool // between MULTI and its EXEC or DISCARD
@@ -87,10 +89,16 @@ func (p *pass) allow(pending int) error {
 
 // login checks a password. A wrong one leaves the connection as it was.
 func (s *session) login(user, attempt []byte) (problem string) {
-	switch password := s.proxy.cfg.Access.Password; {
-	case password == nil:
+	password := s.proxy.cfg.Access.Password
+	if password == nil {
 		return noPasswords
-	case !password.Matches(attempt) || string(user) != "default":
+	}
+	switch err := s.caller.Check(password, attempt); {
+	case errors.Is(err, guess.ErrTooMany):
+		s.proxy.metrics.denied.Inc()
+		s.refused(err)
+		return "ERR " + err.Error()
+	case err != nil || string(user) != "default":
 		s.proxy.metrics.denied.Inc()
 		s.refused(errWrongPassword)
 		return wrongPassword

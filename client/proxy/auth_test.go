@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/onehop-go/onehop/transport/door"
+	"github.com/onehop-go/onehop/transport/guess"
 	"github.com/onehop-go/onehop/transport/secure"
 )
 
@@ -67,6 +69,27 @@ func TestStrangersHaveSmallBounds(t *testing.T) {
 		time.Sleep(time.Second)
 		must(0, r.sock.SetDeadline(time.Now().Add(maxStrangerTime)))
 		r.expect("EOF")
+	})
+}
+
+func TestNewConnectionsBringNoMoreGuesses(t *testing.T) {
+	withConfig(t, locked(), func(r *rig) {
+		for i := range 10 {
+			r.connect()
+			r.converse(fmt.Sprintf("AUTH guess%d -> -WRONGPASS...", i))
+		}
+		r.connect()
+		r.converse(`
+			AUTH another -> -ERR too many wrong passwords...
+			AUTH sesame -> -ERR too many wrong passwords...
+			HELLO 3 AUTH default sesame -> -ERR too many wrong passwords...
+			GET k -> -NOAUTH...`)
+		r.connectFrom("10.0.2.2")
+		r.converse("AUTH sesame -> +OK")
+
+		time.Sleep(guess.Interval)
+		r.connect()
+		r.converse("AUTH sesame -> +OK")
 	})
 }
 

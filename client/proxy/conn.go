@@ -59,7 +59,8 @@ var errQuit = errors.New("the client quit")
 
 // serveConn returns once the connection is over, with the client's breach of the protocol, if any.
 func (p *Proxy) serveConn(ctx context.Context, sock net.Conn, visit *door.Visit) error {
-	c := &conn{client: p.client, metrics: p.metrics, session: session{id: p.lastID.Add(1), pass: &pass{proxy: p, sock: sock, visit: visit}}}
+	standing := &pass{proxy: p, sock: sock, visit: visit, caller: p.guesses.Caller(sock.RemoteAddr())}
+	c := &conn{client: p.client, metrics: p.metrics, session: session{id: p.lastID.Add(1), pass: standing}}
 	c.from, c.to = transport.Quick(sock)
 	c.changed.L = &c.mu
 	c.ctx, c.cancel = context.WithCancel(ctx)

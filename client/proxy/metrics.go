@@ -34,7 +34,7 @@ func newMetrics(p *Proxy) *metrics {
 	add.NewGaugeFunc(prometheus.GaugeOpts{Name: "connections", Help: "Open connections that are past the password."},
 		func() float64 { return float64(p.door.Admitted()) })
 	m.refused = add.NewCounter(prometheus.CounterOpts{Name: "connections_refused_total", Help: "Connections over the limit."})
-	m.denied = add.NewCounter(prometheus.CounterOpts{Name: "auth_failures_total", Help: "Wrong passwords."})
+	m.denied = add.NewCounter(prometheus.CounterOpts{Name: "auth_failures_total", Help: "Passwords that were wrong, or refused after too many wrong ones."})
 	commands := add.NewCounterVec(prometheus.CounterOpts{Name: "commands_total", Help: "Commands accepted."}, []string{"command"})
 	for name, spec := range specs {
 		m.commands[spec.number] = commands.WithLabelValues(name)

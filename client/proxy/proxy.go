@@ -21,6 +21,7 @@ import (
 
 	"github.com/onehop-go/onehop/client"
 	"github.com/onehop-go/onehop/transport/door"
+	"github.com/onehop-go/onehop/transport/guess"
 	"github.com/onehop-go/onehop/transport/secure"
 	"github.com/onehop-go/onehop/transport/wait"
 )
@@ -50,6 +51,7 @@ type Proxy struct {
 	client  *client.Client
 	door    door.Door
 	news    door.News
+	guesses guess.Limit
 	lastID  atomic.Int64
 	metrics *metrics
 }

@@ -83,8 +83,10 @@ func withConfig(t *testing.T, cfg Config, f func(*rig)) {
 	})
 }
 
-func (r *rig) connect() {
-	sock := must(r.net.Host("10.0.2.1").Dial(r.Context(), proxyAddr))
+func (r *rig) connect() { r.connectFrom("10.0.2.1") }
+
+func (r *rig) connectFrom(ip string) {
+	sock := must(r.net.Host(ip).Dial(r.Context(), proxyAddr))
 	r.Cleanup(func() { sock.Close() })
 	must(0, sock.SetDeadline(time.Now().Add(time.Minute)))
 	r.sock, r.in = sock, bufio.NewReader(sock)

@@ -13,12 +13,14 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/door"
+	"github.com/onehop-go/onehop/transport/guess"
 	"github.com/onehop-go/onehop/transport/secure"
 )
 
@@ -52,6 +54,8 @@ type Port struct {
 	listener net.Listener
 	exposed  bool
 	door     door.Door
+	news     door.News
+	guesses  guess.Limit
 	visits   sync.Map // of net.Conn to *door.Visit
 	conns    sync.WaitGroup
 }
@@ -132,7 +136,13 @@ func (p *Port) Serve(ctx context.Context, h http.Handler) {
 	p.conns.Wait()
 }
 
-type visitKey struct{}
+// visitor is what a request's context holds of its connection.
+type visitor struct {
+	*door.Visit
+	*guess.Caller
+}
+
+type visitorKey struct{}
 
 func (p *Port) enter(ctx context.Context, conn net.Conn) context.Context {
 	sock := conn
@@ -142,7 +152,7 @@ func (p *Port) enter(ctx context.Context, conn net.Conn) context.Context {
 	visit := p.door.Enter(sock)
 	p.conns.Add(1)
 	p.visits.Store(conn, visit)
-	return context.WithValue(ctx, visitKey{}, visit)
+	return context.WithValue(ctx, visitorKey{}, visitor{visit, p.guesses.Caller(conn.RemoteAddr())})
 }
 
 func (p *Port) leave(conn net.Conn, state http.ConnState) {
@@ -157,23 +167,41 @@ func (p *Port) guard(h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("X-Frame-Options", "DENY")
-		switch password := p.cfg.Access.Password; {
+		switch password, v := p.cfg.Access.Password, r.Context().Value(visitorKey{}).(visitor); {
 		case r.URL.Path == "/healthz" || r.URL.Path == "/readyz":
 			h.ServeHTTP(w, r)
 		case p.healthOnly():
 			http.Error(w, needsPassword, http.StatusForbidden)
-		case password != nil && !password.Matches([]byte(passwordOf(r))):
-			w.Header().Set("WWW-Authenticate", `Basic realm="onehop", charset="UTF-8"`)
-			http.Error(w, "give the admin password, under any user name", http.StatusUnauthorized)
+		case password != nil && !p.login(w, r, v.Caller):
 		case password == nil && !p.exposed && !isLocalName(r.Host):
 			http.Error(w, "without a password, this port answers only to localhost or an IP address", http.StatusForbidden)
-		case !r.Context().Value(visitKey{}).(*door.Visit).Admit():
+		case !v.Admit():
 			w.Header().Set("Connection", "close")
 			http.Error(w, "too many connections", http.StatusServiceUnavailable)
 		default:
 			h.ServeHTTP(w, r)
 		}
 	})
+}
+
+// login reports whether a request has the password, and answers it if not.
+func (p *Port) login(w http.ResponseWriter, r *http.Request, caller *guess.Caller) bool {
+	attempt := passwordOf(r)
+	err := caller.Check(p.cfg.Access.Password, []byte(attempt))
+	switch {
+	case err == nil:
+		return true
+	case errors.Is(err, guess.ErrTooMany):
+		w.Header().Set("Retry-After", strconv.Itoa(int(guess.Interval.Seconds())))
+		http.Error(w, err.Error(), http.StatusTooManyRequests)
+	default:
+		w.Header().Set("WWW-Authenticate", `Basic realm="onehop", charset="UTF-8"`)
+		http.Error(w, "give the admin password, under any user name", http.StatusUnauthorized)
+	}
+	if attempt != "" && p.news.Fresh(err) {
+		p.cfg.Logger.Warn("the admin port refused a caller", "from", r.RemoteAddr, "reason", err)
+	}
+	return false
 }
 
 func passwordOf(r *http.Request) string {
