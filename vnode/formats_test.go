@@ -46,45 +46,73 @@ func unpackFolders(t *testing.T, archive string) vfs.FS {
 	}
 }
 
-// The archive holds the folders of three nodes that ran the last program of
-// format 1, and were killed just after a write. Never make it anew: every later
-// version must open it.
-func TestFoldersOfFormat1OpenWhole(t *testing.T) {
+// Each archive holds the folders of three nodes that were killed. Never make
+// one anew: every later version must open it.
+func TestFoldersOfEveryFormatOpenWhole(t *testing.T) {
 	const century = 876000 * time.Hour
-	written := time.Date(2027, 1, 2, 11, 30, 0, 0, time.UTC)
-	want := map[string]string{
-		"default greeting": "hello", "default visits": "42", "default lasting": "a century", "default empty": "", "default \xff\x01": "\xfe",
-		"orders ada": "map[id:ada tags:[x <nil>] total:12.5]", "orders zoe": "map[id:zoe total:7]",
-		"lines ada": "tea", "slots one": "1",
+	for archive, tc := range map[string]struct {
+		written time.Time
+		rows    map[string]string
+		check   func(*testing.T, *client.Client)
+	}{
+		// From the last program of format 1, just after a write.
+		"folders-format-1": {time.Date(2027, 1, 2, 11, 30, 0, 0, time.UTC), map[string]string{
+			"default greeting": "hello", "default lasting": "a century", "default empty": "", "default \xff\x01": "\xfe",
+			"orders ada": "map[id:ada tags:[x <nil>] total:12.5]", "orders zoe": "map[id:zoe total:7]",
+			"lines ada": "tea", "slots one": "1",
+		}, checkTablesOfFormat1},
+		// From the first program of format 2, killed twice. The first life's rows are in
+		// Pebble's tables. What the second added, changed and deleted is only in the change log.
+		"folders-format-2": {time.Date(2027, 1, 2, 14, 38, 0, 0, time.UTC), map[string]string{
+			"default old": "in a table", "default new": "in the log", "default changed": "after", "default lasting": "a century",
+			"orders ada 2": "map[city:Oslo total:12]", "orders ada 10": "map[city:Lima total:5]",
+			"orders zoe 1": "map[city:Lima total:20]", "orders zoe 2": "map[city:Oslo total:30]",
+		}, checkIndexesOfFormat2},
+	} {
+		t.Run(archive, func(t *testing.T) {
+			fs := unpackFolders(t, "testdata/"+archive+".tar.bz2")
+			synctest.Test(t, func(t *testing.T) {
+				time.Sleep(time.Until(tc.written.Add(time.Hour))) // by when the row "fleeting" has expired
+				// The second start finds old and new records side by side.
+				for _, visits := range []int64{42, 43} {
+					tc.rows["default visits"] = fmt.Sprint(visits)
+					onFolders(t, fs, func(c *client.Client) {
+						if left := sure(c.GetItem(t.Context(), "lasting")).TTL; (century - time.Hour - left).Abs() > 5*time.Minute {
+							t.Errorf("a row of a century has %v left after an hour", left)
+						}
+						if got := rowsAsText(t, c); !maps.Equal(got, tc.rows) {
+							t.Errorf("got rows %q\nwant %q", got, tc.rows)
+						}
+						tc.check(t, c)
+						if got := sure(c.Incr(t.Context(), "visits", 1)); got != visits+1 {
+							t.Errorf("the counter went from %d to %d", visits, got)
+						}
+					})
+				}
+			})
+		})
 	}
-	fs := unpackFolders(t, "testdata/folders-format-1.tar.bz2")
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(written.Add(time.Hour))) // by when the row "fleeting" has expired
-		check := func(c *client.Client) {
-			if left := sure(c.GetItem(t.Context(), "lasting")).TTL; (century - time.Hour - left).Abs() > 5*time.Minute {
-				t.Errorf("a row of a century has %v left after an hour", left)
-			}
-			if got := rowsAsText(t, c); !maps.Equal(got, want) {
-				t.Errorf("got rows %q\nwant %q", got, want)
-			}
+}
 
-			topo := c.Topology()
-			orders, _ := topo.Table("orders")
-			lines, _ := topo.Table("lines")
-			slots, _ := topo.Table("slots")
-			upper := topo.Range(topo.Locate(orders.AppendRowKey(nil, "zoe")))
-			if orders.Strategy != ring.Ordered || lines.Ring != orders.Ring || slots.Strategy != ring.Fixed || slots.Replicas != 2 ||
-				!upper.Pinned || orders.Describe(upper.Start) != "m" {
-				t.Errorf("got tables %+v, and the range %+v", topo.Tables(), upper)
-			}
-			want["default visits"] = fmt.Sprint(sure(c.Incr(t.Context(), "visits", 1)))
+func checkTablesOfFormat1(t *testing.T, c *client.Client) {
+	topo := c.Topology()
+	orders, _ := topo.Table("orders")
+	lines, _ := topo.Table("lines")
+	slots, _ := topo.Table("slots")
+	upper := topo.Range(topo.Locate(orders.AppendRowKey(nil, "zoe")))
+	if orders.Strategy != ring.Ordered || lines.Ring != orders.Ring || slots.Strategy != ring.Fixed || slots.Replicas != 2 ||
+		!upper.Pinned || orders.Describe(upper.Start) != "m" {
+		t.Errorf("got tables %+v, and the range %+v", topo.Tables(), upper)
+	}
+}
+
+// Each index has one of the entries in a table, and one in the log.
+func checkIndexesOfFormat2(t *testing.T, c *client.Client) {
+	for index, cond := range map[string]query.Cond{"by-total": query.Gt("total", 15), "by-city": query.Eq("city", "Oslo")} {
+		if plan := sure(query.From(c, "orders").Where(cond).Explain(t.Context())); plan.Index != index || plan.Results != 2 {
+			t.Errorf("want 2 rows from %s, got:\n%v", index, plan)
 		}
-		onFolders(t, fs, check)
-		onFolders(t, fs, check) // now with old and new records side by side
-		if want["default visits"] != "44" {
-			t.Errorf("the counter ends at %s", want["default visits"])
-		}
-	})
+	}
 }
 
 // onFolders starts the nodes a, b and c on their folders, and closes them after use.
@@ -103,41 +131,6 @@ func onFolders(t *testing.T, fs vfs.FS, use func(*client.Client)) {
 	}
 	sure(cluster.Wait(t.Context(), 3))
 	use(c)
-}
-
-// The archive holds the folders of three nodes that ran the first program of
-// format 2, and were killed twice. The first life's rows are in Pebble's tables.
-// What the second added, changed and deleted is only in the change log. Never
-// make it anew: every later version must open it.
-func TestFoldersOfFormat2OpenWhole(t *testing.T) {
-	const century = 876000 * time.Hour
-	written := time.Date(2027, 1, 2, 14, 38, 0, 0, time.UTC)
-	want := map[string]string{
-		"default old": "in a table", "default new": "in the log", "default changed": "after", "default lasting": "a century", "default visits": "42",
-		"orders ada 2": "map[city:Oslo total:12]", "orders ada 10": "map[city:Lima total:5]",
-		"orders zoe 1": "map[city:Lima total:20]", "orders zoe 2": "map[city:Oslo total:30]",
-	}
-	fs := unpackFolders(t, "testdata/folders-format-2.tar.bz2")
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(written.Add(time.Hour))) // by when the row "fleeting" has expired
-		check := func(c *client.Client) {
-			if left := sure(c.GetItem(t.Context(), "lasting")).TTL; (century - time.Hour - left).Abs() > 5*time.Minute {
-				t.Errorf("a row of a century has %v left after an hour", left)
-			}
-			if got := rowsAsText(t, c); !maps.Equal(got, want) {
-				t.Errorf("got rows %q\nwant %q", got, want)
-			}
-			// Each finds one entry in a table and one in the log.
-			for index, cond := range map[string]query.Cond{"by-total": query.Gt("total", 15), "by-city": query.Eq("city", "Oslo")} {
-				if plan := sure(query.From(c, "orders").Where(cond).Explain(t.Context())); plan.Index != index || plan.Results != 2 {
-					t.Errorf("want 2 rows from %s, got:\n%v", index, plan)
-				}
-			}
-			want["default visits"] = fmt.Sprint(sure(c.Incr(t.Context(), "visits", 1)))
-		}
-		onFolders(t, fs, check)
-		onFolders(t, fs, check) // now with old and new records side by side
-	})
 }
 
 // rowsAsText returns every row that users stored, by its table, key and sort key.
