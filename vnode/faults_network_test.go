@@ -189,3 +189,22 @@ func TestSickNodeDisturbsNoOther(t *testing.T) {
 		}
 	}
 }
+
+func TestWritesResumeWhileALearnerIsOutOfItsPrimarysReach(t *testing.T) {
+	runTrial(t, chaos.Options{Nodes: 5}, func(c trial) {
+		cl, others := c.Client(), c.except(c.Steward())
+		rows := c.fill(cl, 200)
+		c.Partition(others[:1], others[1:2])
+		c.ok(cl.PutMany(c.Context(), rows))
+		time.Sleep(3 * time.Second) // one of the two is out and back, and cannot learn from the other
+
+		for _, name := range c.Nodes() {
+			c.Delay(name, 25*time.Millisecond) // so that no copy is made within a back-off
+		}
+		c.Kill(others[2])
+		c.ok(cl.PutMany(c.within(15*time.Second), rows)) // half the grace period
+		c.Mend()
+		c.Settle()
+		c.CheckReplicas()
+	})
+}

@@ -154,6 +154,13 @@ func (c *cluster) kill(dead ...ring.NodeID) {
 	c.step(steward.Report{From: c.member(1), Suspects: dead, Silent: c.silent(dead...)})
 }
 
+// bringBack has a member report once its back-off is over.
+func (c *cluster) bringBack(id ring.NodeID) {
+	c.Helper()
+	c.wait(2 * time.Second)
+	c.step(steward.Report{From: c.member(id)})
+}
+
 func (c *cluster) wait(d time.Duration) {
 	c.Helper()
 	c.now += d

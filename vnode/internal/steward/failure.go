@@ -96,6 +96,7 @@ func (st *step) judge() {
 	worst := slices.MaxFunc(slices.Sorted(maps.Keys(blame)), func(a, b ring.NodeID) int { return cmp.Compare(blame[a], blame[b]) })
 	m, _ := st.Member(worst)
 	st.putDown(m, "is holding up replication")
+	st.doubtful[worst] = true
 	clear(st.accusations)
 }
 

@@ -10,6 +10,9 @@ import (
 func (st *step) reconcile() {
 	learning, returned := map[ring.NodeID]bool{}, st.returned()
 	restless := st.restless()
+	if len(restless) == 0 {
+		clear(st.doubtful)
+	}
 	for _, i := range restless {
 		st.arrive(i) // one that was stored as settled and still planned
 		st.staff(i, returned)
@@ -157,11 +160,12 @@ func (st *step) staff(i int, returned []ring.NodeID) {
 	} else {
 		learners = without(home, inSync...)
 	}
-	if short := st.Floor(i) - len(inSync) - len(learners); short > 0 {
+	if short := st.Floor(i) - len(inSync); short > st.dependable(learners) {
 		// Writes have stopped, so this cannot wait for the grace period.
 		for _, id := range slices.Concat(st.live(r.Learners), home, st.spares(i)) {
-			if short > 0 && !slices.Contains(inSync, id) && !slices.Contains(learners, id) {
-				learners, short = append(learners, id), short-1
+			wanted := len(learners) < short || !st.doubtful[id] && st.dependable(learners) < short
+			if wanted && !slices.Contains(inSync, id) && !slices.Contains(learners, id) {
+				learners = append(learners, id)
 			}
 		}
 	}
@@ -169,6 +173,17 @@ func (st *step) staff(i int, returned []ring.NodeID) {
 		learners = r.Learners // a mere change of order would restart their catch-up
 	}
 	st.SetReplicas(i, inSync, learners)
+}
+
+// dependable counts the learners that can be expected to catch up. A doubtful one
+// answered the steward all along, so its return does not show that its peers reach it.
+func (st *step) dependable(learners []ring.NodeID) (n int) {
+	for _, id := range learners {
+		if !st.doubtful[id] {
+			n++
+		}
+	}
+	return n
 }
 
 // spares returns the members that could take a copy, in an order that spreads ranges over them.

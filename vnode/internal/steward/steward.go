@@ -102,15 +102,16 @@ type Steward struct {
 	reconciled  uint64 // the epoch that needs no more work
 	records     map[ring.NodeID]*record
 	accusations map[accusation]period
-	rebuilding  time.Duration  // since when the copies of an overdue member are being made; 0 if none are
-	restarted   *time.Duration // when its own node did; nil if the cluster did not start with it
+	doubtful    map[ring.NodeID]bool // have held up replication since all ranges were last settled
+	rebuilding  time.Duration        // since when the copies of an overdue member are being made; 0 if none are
+	restarted   *time.Duration       // when its own node did; nil if the cluster did not start with it
 	meter
 }
 
 // New returns the steward for one spell of leadership.
 func New(self ring.NodeID) *Steward {
 	return &Steward{
-		self: self, records: map[ring.NodeID]*record{}, accusations: map[accusation]period{},
+		self: self, records: map[ring.NodeID]*record{}, accusations: map[accusation]period{}, doubtful: map[ring.NodeID]bool{},
 		meter: meter{loads: map[ring.Span]load{}, pulses: map[ring.NodeID]*replica.Pulse{}},
 	}
 }

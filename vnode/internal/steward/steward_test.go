@@ -206,6 +206,51 @@ func TestAccusationsNeverPutDownAMajority(t *testing.T) {
 	}
 }
 
+func TestWritesDoNotWaitOnlyForALearnerThatHeldUpReplication(t *testing.T) {
+	for name, tc := range map[string]struct {
+		before func(*cluster)
+		spare  bool
+	}{
+		"it held up a peer": {func(c *cluster) { c.accuse(map[ring.NodeID]ids{2: {3}}, time.Second) }, true},
+		"it was silent":     {func(c *cluster) { c.kill(3) }, false},
+		"it has since caught up": {func(c *cluster) {
+			c.accuse(map[ring.NodeID]ids{2: {3}}, time.Second)
+			c.bringBack(3)
+			c.catchUp()
+			c.kill(3)
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, 5, 3)
+			tc.before(c)
+			c.bringBack(3)
+			c.kill(4)
+			short := func(r ring.Range) bool { return len(r.InSync) < 2 }
+			if n := c.count(func(r ring.Range) bool { return short(r) && len(r.Learners) > 1 == tc.spare }); n == 0 || n != c.count(short) {
+				t.Errorf("%d of %d ranges below the floor have the right number of learners", n, c.count(short))
+			}
+			c.catchUp()
+			c.bringBack(4)
+			c.catchUp()
+			c.wantSettled()
+		})
+	}
+}
+
+func TestStallsOnManyNodesSetOffNoWaveOfCopies(t *testing.T) {
+	c := newCluster(t, 8, 3)
+	for id := ring.NodeID(2); id <= 6; id++ {
+		c.accuse(map[ring.NodeID]ids{1: {id}}, time.Second)
+		c.bringBack(id)
+	}
+	c.kill(7)
+	for _, r := range c.Ranges() {
+		if spares := slices.DeleteFunc(slices.Clone(r.Learners), func(id ring.NodeID) bool { return slices.Contains(r.Home, id) }); len(spares) > 2 {
+			t.Fatalf("%+v is copied to many nodes at once", r)
+		}
+	}
+}
+
 func TestFlappingNodeStaysOutLongerEachTime(t *testing.T) {
 	c := newCluster(t, 3, 3)
 	flap := func() time.Duration {
