@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"iter"
 	"math"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/onehop-go/onehop/client"
@@ -104,10 +106,21 @@ func (w *blockWriter) flush() error {
 	return err
 }
 
-// blocks yields the rows of each block of a file, which the caller may keep. It
-// ends with an error unless the file is the one that the tally describes.
-func blocks(folder fs.FS, name string, want tally) iter.Seq2[[]row, error] {
-	return func(yield func([]row, error) bool) {
+// A block is one that has been read and found sound.
+type block struct {
+	rows []row
+	body []byte // backs the rows
+}
+
+var spareBlocks = sync.Pool{New: func() any { return new(block) }}
+
+// release lets a later block have this one's memory.
+func (b *block) release() { spareBlocks.Put(b) }
+
+// blocks yields each block of a file, which the caller may keep until it releases
+// it. It ends with an error unless the file is the one that the tally describes.
+func blocks(folder fs.FS, name string, want tally) iter.Seq2[*block, error] {
+	return func(yield func(*block, error) bool) {
 		file, err := folder.Open(name)
 		if errors.Is(err, fs.ErrNotExist) {
 			err = damaged("%s is missing", name)
@@ -118,8 +131,8 @@ func blocks(folder fs.FS, name string, want tally) iter.Seq2[[]row, error] {
 		}
 		defer file.Close()
 		for r := (blockReader{in: file, name: name, want: want}); ; {
-			rows, err := r.next()
-			if errors.Is(err, io.EOF) || !yield(rows, err) || err != nil {
+			b, err := r.next()
+			if errors.Is(err, io.EOF) || !yield(b, err) || err != nil {
 				return
 			}
 		}
@@ -130,10 +143,9 @@ type blockReader struct {
 	in        io.Reader
 	name      string
 	got, want tally
-	lastRows  int // the next block is likely to have as many
 }
 
-func (r *blockReader) next() ([]row, error) {
+func (r *blockReader) next() (*block, error) {
 	var header [headerSize]byte
 	if n, err := io.ReadFull(r.in, header[:]); n == 0 && r.got == r.want {
 		return nil, err
@@ -144,7 +156,8 @@ func (r *blockReader) next() ([]row, error) {
 	if size == 0 || int64(size) > min(maxBlock, r.want.Bytes-at) {
 		return nil, damaged("%s has no valid block at byte %d", r.name, at)
 	}
-	body := make([]byte, size)
+	b := spareBlocks.Get().(*block)
+	body := slices.Grow(b.body[:0], int(size))[:size]
 	if _, err := io.ReadFull(r.in, body); err != nil {
 		return nil, r.unreadable(err)
 	}
@@ -152,7 +165,7 @@ func (r *blockReader) next() ([]row, error) {
 		return nil, damaged("the block at byte %d of %s does not match its checksum", at, r.name)
 	}
 
-	rows := make([]row, 0, r.lastRows+r.lastRows/8)
+	rows := b.rows[:0]
 	var in codec.Reader
 	for in.Reset(body); in.More(); {
 		rows = append(rows, row{in.Bytes(), in.Bytes(), in.Bytes(), in.Bool(), in.Int()})
@@ -160,9 +173,9 @@ func (r *blockReader) next() ([]row, error) {
 	if err := in.End(); err != nil {
 		return nil, damaged("the block at byte %d of %s: %v", at, r.name, err)
 	}
-	r.lastRows = len(rows)
 	r.got.Rows += int64(len(rows))
-	return rows, nil
+	b.rows, b.body = rows, body
+	return b, nil
 }
 
 func (r *blockReader) unreadable(err error) error {

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,11 +11,15 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	privateFolder fs.FileMode = 0o700
 	privateFile   fs.FileMode = 0o600
+
+	syncBytes = 4 << 20 // written before a sync is worth starting
 )
 
 // output is the folder of a backup that is being written.
@@ -53,13 +58,41 @@ func (o *output) write(name string, fill func(io.Writer) error) error {
 		return err
 	}
 	o.made = append(o.made, path)
-	if err = fill(file); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err := errors.Join(fillDurably(file, fill), file.Close()); err != nil {
 		return err
 	}
 	return syncFolder(o.dir)
+}
+
+type syncWriter interface {
+	io.Writer
+	Sync() error
+}
+
+// fillDurably has the disk work while fill does, so that little is left for the last sync.
+func fillDurably(file syncWriter, fill func(io.Writer) error) error {
+	w := &eagerWriter{file: file}
+	w.syncs.SetLimit(1)
+	// The system may report a failed write to one sync only, so each counts.
+	if err := cmp.Or(fill(w), w.syncs.Wait()); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// An eagerWriter syncs its file in the background as it grows.
+type eagerWriter struct {
+	file     syncWriter
+	syncs    errgroup.Group
+	unsynced int
+}
+
+func (w *eagerWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	if w.unsynced += n; w.unsynced >= syncBytes && w.syncs.TryGo(w.file.Sync) {
+		w.unsynced = 0
+	}
+	return n, err
 }
 
 // keep makes the folder's own name durable, if it is new.

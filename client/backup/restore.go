@@ -143,19 +143,23 @@ func (r *restoration) note(format string, args ...any) {
 	r.done.Notes = append(r.done.Notes, fmt.Sprintf(format, args...))
 }
 
-// eachBlock passes table i's rows to use, from several goroutines at once.
+// eachBlock passes table i's rows to use, from several goroutines at once. They
+// are valid until use returns.
 func (r *restoration) eachBlock(ctx context.Context, i int, use func(context.Context, *client.Client, []row) error) error {
 	c := r.client.Table(r.Tables[i].Name)
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(blocksInFlight)
-	for rows, err := range blocks(r.folder, rowsName(i), r.Tables[i].File) {
+	for b, err := range blocks(r.folder, rowsName(i), r.Tables[i].File) {
 		if err != nil || running.Err() != nil {
 			if failure := group.Wait(); failure != nil {
 				return failure
 			}
 			return errors.Join(ctx.Err(), err)
 		}
-		group.Go(func() error { return use(running, c, rows) })
+		group.Go(func() error {
+			defer b.release()
+			return use(running, c, b.rows)
+		})
 	}
 	return group.Wait()
 }

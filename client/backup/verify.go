@@ -39,15 +39,16 @@ func verify(ctx context.Context, folder fs.FS) (*manifest, error) {
 		return nil, err
 	}
 	for i, t := range m.Tables {
-		for rows, err := range blocks(folder, rowsName(i), t.File) {
+		for b, err := range blocks(folder, rowsName(i), t.File) {
 			if err := errors.Join(err, ctx.Err()); err != nil {
 				return nil, err
 			}
-			for _, r := range rows {
+			for _, r := range b.rows {
 				if err := r.check(); err != nil {
 					return nil, damaged("row %.80q of table %q: %v", r.key, t.Name, err)
 				}
 			}
+			b.release()
 		}
 	}
 	return m, nil
