@@ -16,9 +16,10 @@ const (
 	// lanes is how many batches are in flight. A row always takes the same
 	// lane, and a lane sends one batch at a time, so the last record wins.
 	lanes = 4
-	// A batch is sent when it reaches either bound.
+	// A batch is sent when it reaches either bound. More bytes only make every
+	// buffer on its way larger, and the import slower.
 	batchRows  = 1024
-	batchBytes = 1 << 20
+	batchBytes = 256 << 10
 )
 
 // Imported counts an import's work.
@@ -201,6 +202,9 @@ type batch struct {
 func newBatch() *batch { return &batch{index: make(map[rowName]int)} }
 
 func (b *batch) add(row rowName, doc []byte) {
+	if b.docs == nil { // growing by steps would touch five times the memory
+		b.docs = make([]byte, 0, batchBytes+len(doc))
+	}
 	b.docs = append(b.docs, doc...)
 	doc = b.docs[len(b.docs)-len(doc):]
 	if i, ok := b.index[row]; ok {
