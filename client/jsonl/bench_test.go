@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/onehop-go/onehop/client"
@@ -73,4 +74,52 @@ func BenchmarkTransfer(b *testing.B) {
 		_, err := jsonl.Export(ctx, c, io.Discard)
 		return err
 	})
+}
+
+// BenchmarkConvert times the conversions alone, for records of several kinds.
+func BenchmarkConvert(b *testing.B) {
+	text := func(part string) string { return `"` + strings.Repeat(part, 4096/len(part)) + `"` }
+	for _, kind := range []struct{ name, field string }{
+		{"short", `"Zoë Müller"`},
+		{"nested", "[" + strings.Repeat(`{"sku":"tea-01","count":3,"price":12.5,"note":"leave at the door"},`, 60) + "null]"},
+		{"sentences", "[" + strings.Repeat(`"`+strings.Repeat("some words ", 15)+`",`, 24) + "null]"},
+		{"base64", text("b25lIGhvcA")},
+		{"prose", text(`A row has one owner, which is called its \"primary\", and a few copies.\n`)},
+		{"japanese", text("行には所有者が一つあります。")},
+		{"escaped", text(`\u884c\u306b\u306f`)},
+	} {
+		record := []byte(`{"id":"order-000123","n":123,"field":` + kind.field + "}\n")
+		doc, err := jsonl.FromJSON(record)
+		if err != nil {
+			b.Fatal(err)
+		}
+		count := 4 << 20 / len(record)
+		input := bytes.Repeat(record, count)
+		b.Run("Read/"+kind.name, func(b *testing.B) {
+			b.SetBytes(int64(len(input)))
+			for b.Loop() {
+				records := jsonl.NewReader(bytes.NewReader(input), "id")
+				for range count {
+					if _, _, err := records.Next(); err != nil {
+						b.Fatal(err)
+					}
+				}
+			}
+		})
+		rows := func(yield func(client.Item, error) bool) {
+			for range count {
+				if !yield(client.Item{Value: doc, Document: true}, nil) {
+					return
+				}
+			}
+		}
+		b.Run("Write/"+kind.name, func(b *testing.B) {
+			b.SetBytes(int64(len(input)))
+			for b.Loop() {
+				if _, err := jsonl.WriteDocs(io.Discard, rows); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

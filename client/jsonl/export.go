@@ -9,8 +9,6 @@ import (
 	"iter"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/onehop-go/onehop/client"
 )
 
@@ -128,6 +126,5 @@ func appendField(dst []byte, name string, value []byte) []byte {
 	if !utf8.Valid(value) {
 		return append(base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), value), '"')
 	}
-	dst, _ = jsontext.AppendQuote(append(dst, `":`...), value) // fails only on invalid UTF-8
-	return dst
+	return append(appendEscaped(append(dst, `":"`...), value), '"')
 }

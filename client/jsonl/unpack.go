@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -30,13 +29,28 @@ func ToJSON(doc []byte) ([]byte, error) {
 	return bytes.TrimSuffix(line, []byte{'\n'}), err
 }
 
+// longValueSize is the size from which a value is written past the encoder.
+const longValueSize = 32
+
+var appendBase64 = base64.StdEncoding.AppendEncode
+
 // An unpacker turns documents into JSON, reusing its buffers.
 type unpacker struct {
-	packed string // the document, of which its strings are parts and not copies
-	doc    strings.Reader
+	packed []byte
+	doc    bytes.Reader
 	in     *msgpack.Decoder
 	text   bytes.Buffer
-	out    *jsontext.Encoder
+	out    *jsontext.Encoder // writes to text
+
+	long   []longValue // in text, these are empty strings
+	filled []byte
+}
+
+// A longValue is a string or bytes that the encoder has not seen.
+type longValue struct {
+	end    int // of the text, once its empty string was written
+	data   []byte
+	encode func(dst, data []byte) []byte
 }
 
 func newUnpacker() *unpacker {
@@ -51,7 +65,7 @@ func (u *unpacker) line(doc []byte) ([]byte, error) {
 	if err := codec.Check(doc, protocol.MaxDepth); err != nil {
 		return nil, fmt.Errorf("the document is not well-formed msgpack: %w", err)
 	}
-	u.packed = string(doc)
+	u.packed, u.long = doc, u.long[:0]
 	u.doc.Reset(u.packed)
 	u.text.Reset()
 	u.out.Reset(&u.text)
@@ -61,7 +75,22 @@ func (u *unpacker) line(doc []byte) ([]byte, error) {
 		}
 		return nil, fmt.Errorf("the document has no JSON form near %q: %w; read it from Go", brief(string(u.out.StackPointer())), err)
 	}
-	return u.text.Bytes(), nil
+	return u.fill(u.text.Bytes()), nil
+}
+
+// fill puts the long values into text.
+func (u *unpacker) fill(text []byte) []byte {
+	if len(u.long) == 0 {
+		return text
+	}
+	line, from := u.filled[:0], 0
+	for _, v := range u.long {
+		to := bytes.LastIndexByte(text[:v.end], '"')
+		line, from = v.encode(append(line, text[from:to]...), v.data), to
+	}
+	line = append(line, text[from:]...)
+	u.filled = line
+	return line
 }
 
 // value converts the next value, to a string if it serves as a field's name.
@@ -74,12 +103,14 @@ func (u *unpacker) value(isName bool) error {
 		return u.container(jsontext.BeginObject, jsontext.EndObject, u.in.DecodeMapLen)
 	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
 		return u.container(jsontext.BeginArray, jsontext.EndArray, u.in.DecodeArrayLen)
-	case msgpcode.IsString(code), msgpcode.IsBin(code), msgpcode.IsExt(code):
-		s, err := u.string(code)
+	case msgpcode.IsString(code), msgpcode.IsBin(code):
+		return u.string(code, isName)
+	case msgpcode.IsExt(code):
+		t, err := u.in.DecodeTime()
 		if err != nil {
-			return err
+			return errors.New("a msgpack extension other than a time")
 		}
-		return u.out.WriteToken(jsontext.String(s))
+		return u.out.WriteToken(jsontext.String(t.UTC().Format(time.RFC3339Nano)))
 	}
 	text, err := u.appendScalar(u.out.AvailableBuffer(), code)
 	if err != nil {
@@ -113,29 +144,30 @@ func (u *unpacker) container(begin, end jsontext.Token, length func() (int, erro
 	return u.out.WriteToken(end)
 }
 
-func (u *unpacker) string(code byte) (string, error) {
-	switch {
-	case msgpcode.IsBin(code):
-		b, err := u.in.DecodeBytes()
-		return base64.StdEncoding.EncodeToString(b), err
-	case msgpcode.IsExt(code):
-		t, err := u.in.DecodeTime()
-		if err != nil {
-			return "", errors.New("a msgpack extension other than a time")
-		}
-		return t.UTC().Format(time.RFC3339Nano), nil
-	}
+// string converts text or bytes.
+func (u *unpacker) string(code byte, isName bool) error {
 	size, err := u.in.DecodeBytesLen()
 	if err != nil {
-		return "", err
+		return err
 	}
 	// The decoder buffers nothing, as the reader can give single bytes.
-	s := u.packed[len(u.packed)-u.doc.Len():][:size]
-	if !utf8.ValidString(s) {
-		return "", errors.New("a string that is not UTF-8")
+	data := u.packed[len(u.packed)-u.doc.Len():][:size]
+	if _, err := u.doc.Seek(int64(size), io.SeekCurrent); err != nil {
+		return err
 	}
-	_, err = u.doc.Seek(int64(size), io.SeekCurrent)
-	return s, err
+	encode := appendEscaped
+	if msgpcode.IsBin(code) {
+		encode = appendBase64
+	} else if !utf8.Valid(data) {
+		return errors.New("a string that is not UTF-8")
+	}
+	// The encoder has to see all of a name, to tell whether it collides.
+	if isName || size < longValueSize {
+		return u.out.WriteValue(append(encode(append(u.out.AvailableBuffer(), '"'), data), '"'))
+	}
+	err = u.out.WriteToken(jsontext.String(""))
+	u.long = append(u.long, longValue{int(u.out.OutputOffset()), data, encode})
+	return err
 }
 
 func (u *unpacker) appendScalar(dst []byte, code byte) ([]byte, error) {
