@@ -24,7 +24,7 @@ func NewWriter() *Writer {
 // Fields starts an array of n elements.
 func (w *Writer) Fields(n int) { _ = w.enc.EncodeArrayLen(n) }
 
-// Uint writes an unsigned integer, as the library would in three times as long.
+// Uint writes an unsigned integer, as the library would, but without its calls through an interface.
 func (w *Writer) Uint(n uint64) {
 	switch {
 	case n <= uint64(msgpcode.PosFixedNumHigh):

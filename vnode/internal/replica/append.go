@@ -54,6 +54,9 @@ func (p *peer) deliver(ctx context.Context, items []item) error {
 	return err
 }
 
+// gather does not wait: a peer's batch has gathered while the last was in flight.
+func (*peer) gather(*stream) {}
+
 // launch sends a batch if that needs no waiting. Receive then gets the outcome.
 func (p *peer) launch(items []item) bool {
 	s := p.set

@@ -27,7 +27,6 @@ type call struct {
 	weight   int64         // of a write, in the node's limits
 	held     int64         // the same, of a read
 	timing   timing
-	work     *Work // nil but for a handler
 	entries  upkeep
 	results  [1]result
 	buffers
@@ -35,7 +34,7 @@ type call struct {
 
 type buffers struct {
 	input, rowKey, value []byte
-	spare                *Work
+	work                 *Work // nil or zero, but for a handler
 }
 
 // handleRow takes a request on its connection's reader.
@@ -119,7 +118,7 @@ func (c *call) answer() {
 	}
 	// Large buffers are kept only for as long as calls fill them.
 	if cap(kept.input)+cap(kept.value) <= max(maxPooledBytes, 2*(len(c.Value)+len(c.reply.Value))) {
-		if kept.rowKey = kept.rowKey[:0]; c.work != nil {
+		if kept.rowKey = kept.rowKey[:0]; c.Op == protocol.OpCall && c.work != nil {
 			*c.work = Work{}
 		}
 		*c = call{buffers: kept}

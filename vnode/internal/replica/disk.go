@@ -14,19 +14,24 @@ const (
 
 // ownDisk carries the stream whose acknowledgement is a sync. The batches that
 // this node has applied as a backup wait in it too.
-type ownDisk struct{ *Set }
+type ownDisk struct {
+	set      *Set
+	shared   bool // the last sync served several items
+	courtesy wait.Courtesy
+}
 
-func (ownDisk) launch([]item) bool                      { return false }
-func (d ownDisk) deliver(context.Context, []item) error { return d.check(d.Store.Sync()) }
+func (*ownDisk) launch([]item) bool                      { return false }
+func (d *ownDisk) deliver(context.Context, []item) error { return d.set.check(d.set.Store.Sync()) }
 
-// gather makes syncs fewer when the processor is what is short, as one costs
-// as much as thirty writes. It lets whoever is ready run first, for as long as
-// that adds to the batch.
-func (st *stream) gather(courtesy *wait.Courtesy) {
-	for range maxGatherTurns {
-		courtesy.GiveWay(syncCourtesy)
+// gather makes syncs fewer when the processor is what is short, as one costs as
+// much as many writes. It lets whoever is ready run first, for as long as that
+// adds to the batch. A lone writer has nobody to wait for.
+func (d *ownDisk) gather(st *stream) {
+	for turn := 0; d.shared && turn < maxGatherTurns; turn++ {
+		d.courtesy.GiveWay(syncCourtesy)
 		if runtime.Gosched(); !st.topUp() {
-			return
+			break
 		}
 	}
+	d.shared = len(st.batch) > 1
 }

@@ -43,10 +43,9 @@ func (s *Set) startHandler(r *replica, table ring.Table, c *call) string {
 	if obstacle != "" {
 		return obstacle
 	}
-	if c.spare == nil {
-		c.spare = new(Work)
+	if c.work == nil {
+		c.work = new(Work)
 	}
-	c.work = c.spare
 	*c.work = Work{Table: table.Name, Key: c.Key, Trace: c.Trace, call: c, tenure: s.tenure(r), deletes: r.primary.lastDelete}
 	c.work.First = Cell{Sort: c.Sort, Value: c.value[:len(seen.Value)], Found: seen.found, Document: seen.Document}
 	c.work.expiry.note(seen.Expires)

@@ -65,7 +65,7 @@ func (s *Set) renewLeases(ctx context.Context, since *clock.Instant) {
 func (st *stream) ask() {
 	if !st.asking.Load() && !st.asking.Swap(true) {
 		st.set.pump.streams.add(st)
-		st.set.pump.wanted.Send()
+		st.set.pump.want()
 	}
 }
 

@@ -124,7 +124,7 @@ func Open(cfg Config) (*Set, error) {
 	s.actors.seed, s.actors.queues = maphash.MakeSeed(), map[actor][]*call{}
 	s.pulse.Store(new(Pulse))
 	if cfg.Store.Durable() {
-		s.disk = s.newStream(s.ctx, cfg.Self, ownDisk{s})
+		s.disk = s.newStream(s.ctx, cfg.Self, &ownDisk{set: s})
 	}
 	for _, loop := range []func(){s.pumpLoop, s.retryLoop, s.tickLoop, s.sweepLoop, s.pulseLoop, s.purgeLoop, s.buildLoop, s.choreLoop, s.evictLoop} {
 		s.running.Go(loop)

@@ -60,6 +60,8 @@ type carrier interface {
 	// launch sends a batch, unless that would mean waiting. Its outcome is then
 	// reported by delivered and land, or by stuck.
 	launch([]item) bool
+	// gather may wait for more items, and add them to a batch that was not launched.
+	gather(*stream)
 	// deliver sends a batch, and waits until the follower has it for good.
 	deliver(context.Context, []item) error
 }
@@ -68,13 +70,10 @@ func (s *Set) newStream(ctx context.Context, to ring.NodeID, c carrier) *stream 
 	st := &stream{set: s, to: to, ctx: ctx, carrier: c, stuck: wait.NewSignal()}
 	st.lease.Store(new(clock.Instant))
 	s.running.Go(func() {
-		var courtesy wait.Courtesy
-		for shared := false; st.stuck.Wait(ctx); {
-			if st.topUp(); st == s.disk && shared {
-				st.gather(&courtesy)
-			}
-			shared = len(st.batch) > 1
-			st.transmit(ctx, st.batch)
+		for st.stuck.Wait(ctx) {
+			st.topUp()
+			c.gather(st)
+			st.transmit()
 			st.land()
 		}
 	})
@@ -169,35 +168,33 @@ func (st *stream) delivered(items []item) {
 	st.release(items, nil)
 }
 
-// transmit returns when each item is acknowledged or no longer wanted.
-func (st *stream) transmit(ctx context.Context, items []item) {
+// transmit returns when each item of the batch is acknowledged or no longer wanted.
+func (st *stream) transmit() {
 	for failing := false; ; {
 		n, size := 0, 0
-		for ; n < len(items) && size < maxBatchBytes; n++ {
-			size += len(items[n].data)
+		for ; n < len(st.batch) && size < maxBatchBytes; n++ {
+			size += len(st.batch[n].data)
 		}
 		if !failing {
 			st.waited.Add(-int64(size / bytesPerTick))
 		}
-		err := st.carrier.deliver(ctx, items[:n])
+		err := st.carrier.deliver(st.ctx, st.batch[:n])
 		if failing = err != nil; !failing {
-			st.delivered(items[:n])
-			if items = items[n:]; len(items) == 0 {
+			st.delivered(st.batch[:n])
+			if st.batch = slices.Delete(st.batch, 0, n); len(st.batch) == 0 {
 				return
 			}
 			continue
 		}
-		st.mu.Lock()
-		items, st.queue, st.due = slices.Concat(items, st.queue), nil, false
-		st.mu.Unlock()
-		items = slices.DeleteFunc(items, func(it item) bool {
+		st.topUp()
+		st.batch = slices.DeleteFunc(st.batch, func(it item) bool {
 			if st.wanted(it) {
 				return false
 			}
 			st.release([]item{it}, err)
 			return true
 		})
-		if len(items) == 0 && !st.awaited.Load() || !wait.For(ctx, resendPause) {
+		if len(st.batch) == 0 && !st.awaited.Load() || !wait.For(st.ctx, resendPause) {
 			return
 		}
 	}

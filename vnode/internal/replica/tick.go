@@ -62,7 +62,7 @@ func (s *Set) tend(r *replica, now int64) {
 		s.watch(r)
 	default: // no later write has come to carry the commit mark, which clears the marks
 		s.publish(r, entry{kind: barrier, key: []byte(r.Start)})
-		s.pump.wanted.Send()
+		s.pump.want()
 	}
 }
 

@@ -37,19 +37,24 @@ func touch(replicas []*replica, writing bool) (sum uint64) {
 		if p := r.primary; p != nil {
 			sum += p.committed + uint64(p.traffic.requests)
 		}
-		if first := unsafe.SliceData(r.marks); writing && first != nil {
-			sum += uint64(*(*byte)(unsafe.Pointer(first)))
+		if writing {
+			sum += firstByte(r.marks)
 		}
 	}
 	for _, r := range replicas {
 		if p := r.primary; p != nil {
-			if first := unsafe.SliceData(p.followers); first != nil {
-				sum += uint64(*(*byte)(unsafe.Pointer(first)))
-			}
-			if first := unsafe.SliceData(p.pending); writing && first != nil {
-				sum += uint64(*(*byte)(unsafe.Pointer(first)))
+			if sum += firstByte(p.followers); writing {
+				sum += firstByte(p.pending)
 			}
 		}
 	}
 	return sum
+}
+
+//go:norace
+func firstByte[T mark | follower | pending](s []T) uint64 {
+	if first := unsafe.SliceData(s); first != nil {
+		return uint64(*(*byte)(unsafe.Pointer(first)))
+	}
+	return 0
 }
