@@ -206,7 +206,7 @@ func (k *call) send(ctx context.Context, kind transport.Kind, patience time.Dura
 	}
 	k.ticket, err = conn.Send(ctx, transport.Call{
 		Kind: kind, Body: &k.request, Receiver: k, Patience: patience,
-		Shared: k.request.Op == protocol.OpGet, Slow: k.request.Op != protocol.OpGet, Batched: together,
+		Shared: k.request.Op == protocol.OpGet, Slow: k.request.Op != protocol.OpGet, Batched: together, Awaited: !together,
 	})
 	if err == nil {
 		k.conn = conn

@@ -31,8 +31,8 @@ type unsent struct{ error }
 
 func (u unsent) Unwrap() []error { return []error{u.error, ErrNotSent} }
 
-// Receiver takes the outcome of a call, once, on the connection's reader. It
-// must not block. Either body, valid during the call, or err is set.
+// Receiver takes the outcome of a call, once, from whoever reads the connection.
+// It must not block. Either body, valid during the call, or err is set.
 type Receiver interface {
 	Receive(body *codec.Reader, err error)
 }
@@ -57,6 +57,7 @@ type slot struct {
 
 // Conn is the calling end of a connection. It is safe for concurrent use.
 type Conn struct {
+	inbox
 	outbox // its mu guards the fields below
 	done   chan struct{}
 	loops  sync.WaitGroup
@@ -76,6 +77,7 @@ type Conn struct {
 	watchdog *time.Timer   // nil while idle
 	silence  int           // ticks
 	unsent   [64]unsentCall
+	loan     loan
 }
 
 // Dial connects to the node at addr, and checks that it is the one wanted.
@@ -93,8 +95,9 @@ func Dial(ctx context.Context, network Network, addr string, want Identity) (*Co
 		sock.Close()
 		return nil, fmt.Errorf("%s: %w", addr, err)
 	}
-	c := &Conn{done: make(chan struct{}), answered: wait.NewSignal(), pace: time.NewTimer(gatherLimit)}
+	c := &Conn{done: make(chan struct{}), answered: wait.NewSignal(), pace: time.NewTimer(gatherLimit), loan: newLoan()}
 	c.init(sock)
+	c.frames.src = c.in
 	c.loops.Go(func() { c.writeLoop(c.done, c.gather) })
 	c.loops.Go(func() { c.fail(c.readLoop()) })
 	return c, nil
@@ -127,6 +130,9 @@ type Call struct {
 	Slow bool
 	// Batched says that more follow at once, for the same system call.
 	Batched bool
+	// Awaited says that the sender has nothing to do but wait for the reply.
+	// [Conn.Send] may then read it, and return only after the receiver has it.
+	Awaited bool
 }
 
 // Send queues a call, waiting for room if it must. Unless it returns an error,
@@ -139,7 +145,7 @@ func (c *Conn) Send(ctx context.Context, call Call) (Ticket, error) {
 			return Ticket{}, unsent{err}
 		}
 	}
-	return c.send(call), nil
+	return c.send(call, call.Awaited && c.calls() == 0 && outlastsLoan(ctx)), nil
 }
 
 // TrySend is [Conn.Send] that never waits. It reports whether the call is queued.
@@ -148,12 +154,12 @@ func (c *Conn) TrySend(call Call) bool {
 	defer c.mu.Unlock()
 	ok := c.err == nil && !c.full()
 	if ok {
-		c.send(call)
+		c.send(call, false)
 	}
 	return ok
 }
 
-func (c *Conn) send(call Call) Ticket {
+func (c *Conn) send(call Call, mayBorrow bool) Ticket {
 	alone := c.calls() == 0 && !c.crowded
 	if len(c.free) == 0 {
 		c.free = append(c.free, uint32(len(c.slots)))
@@ -174,10 +180,15 @@ func (c *Conn) send(call Call) Ticket {
 	if c.watchdog == nil {
 		c.watchdog = time.AfterFunc(tick, c.watch)
 	}
-	if !call.Batched && alone && size <= maxDirectWrite {
+	direct := !call.Batched && alone && size <= maxDirectWrite
+	borrowing := c.loan.claim(direct && mayBorrow)
+	if direct {
 		c.write()
 	} else {
 		c.post()
+	}
+	if borrowing {
+		c.borrow()
 	}
 	return t
 }

@@ -12,52 +12,66 @@ type delivery struct {
 	to Receiver
 }
 
+// inbox is the state of whoever reads the socket: the read loop, or a borrower.
+type inbox struct {
+	frames frameReader
+	body   codec.Reader
+	due    []delivery
+}
+
 func (c *Conn) readLoop() error {
-	frames := frameReader{src: c.in}
-	var body codec.Reader
-	var due []delivery
 	for {
-		err := frames.fill()
+		lendable, err := c.receive()
 		if err != nil {
 			return err
 		}
-		c.heard.Store(true)
-		due, err = c.match(&frames, due[:0])
-		for _, d := range due { // all of them, as nobody else now will
-			if body.Reset(d.body); d.kind == kindError {
-				d.to.Receive(nil, decodeError(&body))
-			} else {
-				d.to.Receive(&body, nil)
-			}
-			if bad := body.End(); bad != nil {
-				err = fmt.Errorf("%w: %w", ErrMalformed, bad)
-			}
-		}
-		c.answered.Send()
-		if clear(due); err != nil {
-			return err
+		if lendable {
+			c.lend()
 		}
 	}
 }
 
+// receive reads once, and delivers the replies that have come whole.
+func (c *Conn) receive() (lendable bool, err error) {
+	if err := c.frames.fill(); err != nil {
+		return false, err
+	}
+	c.heard.Store(true)
+	lendable, err = c.match()
+	for _, d := range c.due { // all of them, as nobody else now will
+		if c.body.Reset(d.body); d.kind == kindError {
+			d.to.Receive(nil, decodeError(&c.body))
+		} else {
+			d.to.Receive(&c.body, nil)
+		}
+		if bad := c.body.End(); bad != nil {
+			err = fmt.Errorf("%w: %w", ErrMalformed, bad)
+		}
+	}
+	c.answered.Send()
+	clear(c.due)
+	c.due = c.due[:0]
+	return lendable, err
+}
+
 // match frees the slots of a whole buffer of replies under one hold of the lock.
-func (c *Conn) match(frames *frameReader, due []delivery) ([]delivery, error) {
+func (c *Conn) match() (lendable bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
-		f, ok, err := frames.next()
+		f, ok, err := c.frames.next()
 		switch {
 		case !ok:
-			c.crowded = len(due) > 1
+			c.crowded = len(c.due) > 1
 			if c.room != nil && !c.full() {
 				close(c.room)
 				c.room = nil
 			}
-			return due, err
+			return c.loan.wanted, err
 		case f.kind == kindPong:
 			continue
 		case f.kind > kindError || f.call >= uint32(len(c.slots)) || c.slots[f.call].size == 0:
-			return due, fmt.Errorf("%w: kind %d for call %d answers nothing", ErrMalformed, f.kind, f.call)
+			return false, fmt.Errorf("%w: kind %d for call %d answers nothing", ErrMalformed, f.kind, f.call)
 		}
 		if s := &c.slots[f.call]; s.write >= c.writes {
 			c.convoy(s.write).count(s.slow, -1)
@@ -65,7 +79,7 @@ func (c *Conn) match(frames *frameReader, due []delivery) ([]delivery, error) {
 		for next := f.call + 1; next != 0; {
 			s := &c.slots[next-1]
 			if s.receiver != nil {
-				due = append(due, delivery{f, s.receiver})
+				c.due = append(c.due, delivery{f, s.receiver})
 			}
 			c.free, c.bytes = append(c.free, next-1), c.bytes-s.size
 			next, *s = s.rider, slot{}
