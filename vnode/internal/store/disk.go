@@ -43,6 +43,7 @@ type disk struct {
 	stop    context.CancelCauseFunc
 	calls   atomic.Int64
 	idle    wait.Signal   // wakes shutDown when the last call has left
+	closing atomic.Bool   // set by shutDown, after that
 	dbDone  chan struct{} // closed by shutDown, once dbErr is set
 	dbErr   error
 	unlock  func() error
@@ -179,6 +180,7 @@ func (d *disk) shutDown() {
 	for d.calls.Load() > 0 {
 		<-d.idle
 	}
+	d.closing.Store(true)
 	err := d.db.Close()
 	d.log.close()
 	d.dbErr = d.verdict(err)

@@ -143,7 +143,12 @@ func (m *memory) entries(from, to []byte, back bool, visit func(entry) bool) {
 		return
 	}
 	m.walk(from, to, func(_ *node, _ probe, run []entry) bool {
-		return !slices.ContainsFunc(run, func(e entry) bool { return !visit(e) })
+		for few := range slices.Chunk(run, warmRecords) {
+			if warm(few); slices.ContainsFunc(few, func(e entry) bool { return !visit(e) }) {
+				return false
+			}
+		}
+		return true
 	})
 }
 

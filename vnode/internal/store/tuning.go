@@ -5,12 +5,10 @@ import (
 	"log/slog"
 	"math"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onehop-go/onehop/transport/wait"
 )
@@ -22,7 +20,14 @@ const (
 	memTableSize = 32 << 20
 	maxMemTables = 4 // then writers wait for a flush
 
-	bloomBitsPerKey = 10 // one false positive in a hundred
+	bloomBitsPerKey = 10        // one false positive in a hundred
+	indexBlockSize  = 256 << 10 // one holds a table's whole index, which saves a read a step
+
+	// Each spill is a layer of level 0, as large as the recent rows. Pebble's defaults
+	// suit far smaller ones, and would rewrite the next level for every other spill.
+	layersPerCompaction = 4
+	layersInBaseLevel   = 8
+	tablesPerLayer      = 16
 
 	// Space under a deleted span is freed only after a flush, which on a quiet
 	// node would never come.
@@ -31,15 +36,13 @@ const (
 	spillAfterDelete = 5 * time.Minute
 	garbagePart      = 4 // of the tables' bytes, at which they are compacted unasked
 
-	tableCourtesy = 4
-
 	maxLevel0Depth = 20 // files that one read may have to try; then writers wait for compaction
 	backlogPoll    = 2 * time.Millisecond
 )
 
 func (d *disk) options(log *slog.Logger) *pebble.Options {
 	opts := &pebble.Options{
-		FS:                          logFirstFS{d.fs, &d.log},
+		FS:                          logFirstFS{d.fs, &d.log, &d.closing},
 		DisableWAL:                  true,
 		Logger:                      pebbleLogger{log},
 		FormatMajorVersion:          pebble.FormatTableFormatV6, // named, so that an upgrade of Pebble changes no file
@@ -47,6 +50,8 @@ func (d *disk) options(log *slog.Logger) *pebble.Options {
 		MemTableSize:                uint64(min(memTableSize, d.limit)),
 		MemTableStopWritesThreshold: maxMemTables,
 		FlushDelayDeleteRange:       flushAfterDeleteSpan,
+		L0CompactionThreshold:       2 * layersPerCompaction, // Pebble counts a layer twice
+		LBaseMaxBytes:               layersInBaseLevel * d.limit,
 		L0StopWritesThreshold:       math.MaxInt32, // awaitCompaction does this job
 		CompactionConcurrencyRange:  func() (int, int) { return 1, max(1, runtime.GOMAXPROCS(0)/2) },
 		EventListener: &pebble.EventListener{
@@ -55,47 +60,11 @@ func (d *disk) options(log *slog.Logger) *pebble.Options {
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fs.fail(info.Details) },
 		},
 	}
-	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(bloomBitsPerKey) // deeper levels inherit it
+	// Deeper levels inherit these.
+	opts.TargetFileSizes[0] = d.limit / tablesPerLayer
+	opts.Levels[0].FilterPolicy, opts.Levels[0].IndexBlockSize = bloom.FilterPolicy(bloomBitsPerKey), indexBlockSize
 	return opts
 }
-
-// logFirstFS syncs the log before Pebble writes a table. Rows reach Pebble in key
-// order, so a table may hold half of a batch, and the log must have the rest.
-type logFirstFS struct {
-	vfs.FS
-	log *changeLog
-}
-
-func (fs logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	table := strings.HasSuffix(name, ".sst")
-	if table {
-		fs.log.sync()
-	}
-	// Pebble names a new manifest in a marker before either is durable in its
-	// folder. A power cut that kept only the marker would leave nothing to open.
-	if strings.HasPrefix(fs.PathBase(name), "marker.manifest.") {
-		_ = syncAndClose(fs.OpenDir(fs.PathDir(name))) // a failure stops the store
-	}
-	f, err := fs.FS.Create(name, category)
-	if err == nil && table {
-		f = &tableFile{File: f}
-	}
-	return f, err
-}
-
-// tableFile has flushes and compactions give way to requests, block by block.
-type tableFile struct {
-	vfs.File
-	courtesy wait.Courtesy
-}
-
-func (f *tableFile) Write(p []byte) (int, error) {
-	f.courtesy.GiveWay(tableCourtesy)
-	runtime.Gosched()
-	return f.File.Write(p)
-}
-
-func (fs logFirstFS) Unwrap() vfs.FS { return fs.FS }
 
 // reclaimLoop frees the space of deleted rows, which Pebble leaves until more
 // writes come. The caller has entered for it.

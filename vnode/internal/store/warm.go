@@ -9,6 +9,7 @@ const (
 	cacheLine   = 64
 	warmEntries = 6             // on each side of where a key is likely to be in its leaf
 	warmBytes   = 3 * cacheLine // of a record: its key, and a usual row
+	warmRecords = 16            // ahead of a scan, which may end early
 )
 
 // Warm takes the two steps of a lookup that miss the processor's cache, to the
@@ -26,13 +27,27 @@ func (m *memory) Warm(keys [][]byte) {
 	m.eachLeaf(keys, func(i int, leaf *node, p probe) {
 		spots[i] = unsafe.Slice(leaf.entries[min(leaf.searchHash(&p), len(leaf.entries)-1)].first, 1)
 	})
-	touch(spots[:len(keys)])
-	for i, spot := range spots[:len(keys)] {
+	touchRecords(spots[:len(keys)])
+}
+
+// warm fetches the records of at most warmRecords entries, which lie all over memory.
+func warm(entries []entry) {
+	var spots [warmRecords][]byte
+	for i, e := range entries {
+		spots[i] = unsafe.Slice(e.first, 1)
+	}
+	touchRecords(spots[:len(entries)])
+}
+
+// touchRecords takes the first bytes of records.
+func touchRecords(spots [][]byte) {
+	touch(spots)
+	for i, spot := range spots {
 		if len(spot) == 1 { // now its size is at hand
 			spots[i] = unsafe.Slice(&spot[0], min(record{&spot[0]}.capacity(), warmBytes))
 		}
 	}
-	touch(spots[:len(keys)])
+	touch(spots)
 }
 
 func (d *disk) Warm(keys [][]byte) { d.recent.Warm(keys) }
