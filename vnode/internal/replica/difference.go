@@ -157,7 +157,7 @@ func (l *lesson) turnPage(ctx context.Context) error {
 		err = errors.New("the learner is out of room")
 	}
 	cost := l.unsent
-	if l.inDemand.Load() {
+	if l.inDemand() {
 		cost = max(yieldFactor*cost, yieldRowCost*l.unsentRows)
 	}
 	for ; err == nil && !l.urgent && cost > 0; cost -= pageBytes {

@@ -183,7 +183,7 @@ func (g *reading) siblings(id uint32, key []byte) ([]protocol.Row, bool) {
 // readChunk fills c from the start of a span, or its end, and returns what is
 // left. It returns false if this node cannot serve that part.
 func (g *reading) readChunk(c *chunk, table ring.Table, span ring.Span) (rest ring.Span, ok bool) {
-	if c.reset(table, g.NoValue, g.Clock.Now()); g.inDemand.Load() {
+	if c.reset(table, g.NoValue, g.Clock.Now()); g.inDemand() {
 		c.target = briefChunkRows
 	}
 	if g.Limit > 0 && !c.whole {

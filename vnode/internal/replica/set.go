@@ -98,7 +98,7 @@ type Set struct {
 	throttle *rate.Limiter
 	ticks    atomic.Int64
 	copied   atomic.Uint64
-	inDemand atomic.Bool // callers keep it busy
+	demand   atomic.Int64 // requests in the last pulse's interval
 	failed   atomic.Bool
 
 	ctx     context.Context

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"time"
 
 	"github.com/onehop-go/onehop/ring"
@@ -15,6 +16,10 @@ const (
 	sweepInterval = time.Second
 	expiryRounds  = 5                    // intervals between looks for expired rows
 	sweepPause    = 4 * time.Millisecond // after each pageRows rows
+	usualRowBytes = 1 << 10              // a larger row counts as several, as it takes longer to read
+	// A busy node reads only so many rows to renew sizes that no split waits for.
+	// That keeps up with writes, which need two as a range grows.
+	measuredPerRequest = 4
 )
 
 // expiry tracks when a range next has a row to sweep. Zero means never.
@@ -38,24 +43,41 @@ func (s *Set) sweepLoop() {
 			expired = s.Clock.Now()
 			s.forgetResults()
 		}
-		var due []*replica
+		var due, stale []*replica
 		s.eachLed(func(r *replica) {
-			if r.size.stale(s.tableOf(r).SplitSize) || r.expiry.due != 0 && r.expiry.due <= expired || r.primary.search != searched {
+			splitSize := s.tableOf(r).SplitSize
+			outdated := r.size.stale(splitSize)
+			if outdated && (splitSize > 0 || !r.size.measured) || r.expiry.due != 0 && r.expiry.due <= expired || r.primary.search != searched {
 				due = append(due, r)
+			} else if outdated {
+				stale = append(stale, r)
 			}
 		})
-		rows := 0
+		var read sweeping
 		for _, r := range due {
-			s.sweep(r, &rows)
+			s.sweep(r, &read)
+		}
+		rand.Shuffle(len(stale), func(i, j int) { stale[i], stale[j] = stale[j], stale[i] })
+		for _, r := range stale {
+			if s.inDemand() && read.rows >= measuredPerRequest*s.demand.Load() {
+				break
+			}
+			s.sweep(r, &read)
 		}
 	}
+}
+
+// sweeping counts what one round has read.
+type sweeping struct {
+	rows int64
+	page int // since the last pause, in rows of usual size
 }
 
 // tableOf returns the first table on a range's ring. The caller holds s.mu.
 func (s *Set) tableOf(r *replica) ring.Table { return s.topo.TableAt(s.topo.Locate([]byte(r.Start))) }
 
 // sweep gives up if the range changes, and the next sweep starts over.
-func (s *Set) sweep(r *replica, rows *int) {
+func (s *Set) sweep(r *replica, read *sweeping) {
 	var tape tape
 	for span := r.Span; span.Start < span.End; {
 		var committed outcomes
@@ -69,14 +91,14 @@ func (s *Set) sweep(r *replica, rows *int) {
 				r.expiry.fresh, tape = 0, r.size.begin(s.tableOf(r))
 				r.primary.search = max(r.primary.search, searching)
 			}
-			page := *rows + pageRows
 			rest, ok := s.liveRows(r, ring.Span{Start: from, End: span.End}, false, func(key []byte, row store.Row) bool {
-				if *rows == page {
+				if read.page >= pageRows {
 					return false
 				}
 				tape.add(key, len(row.Value))
 				r.expiry.note(row.Expires)
-				if *rows++; r.primary.search == searching {
+				read.rows, read.page = read.rows+1, read.page+1+len(row.Value)/usualRowBytes
+				if r.primary.search == searching {
 					s.foundChore(r, key, row)
 				}
 				return true
@@ -99,7 +121,8 @@ func (s *Set) sweep(r *replica, rows *int) {
 		if committed.wait(s.ctx.Done(), cap(committed)) != "" {
 			return
 		}
-		for ; *rows >= pageRows; *rows -= pageRows {
+		if read.page >= pageRows {
+			read.page = 0
 			wait.For(s.ctx, sweepPause)
 		}
 	}

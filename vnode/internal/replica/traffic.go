@@ -13,7 +13,7 @@ import (
 
 const (
 	pulseInterval = time.Second
-	demandRate    = 1000 // requests a second
+	demandRate    = 1000 // requests in an interval
 	sampleEvery   = 16   // requests, on average
 	maxSamples    = 32   // kept for each range that can split
 	// A range's keys are rising if nearly all of at least this many writes in
@@ -42,6 +42,9 @@ type RangeLoad struct {
 
 // Pulse returns the latest pulse. The pointer changes only when the contents do.
 func (s *Set) Pulse() *Pulse { return s.pulse.Load() }
+
+// inDemand reports whether callers keep the node busy.
+func (s *Set) inDemand() bool { return s.demand.Load() >= demandRate }
 
 // traffic is what a primary knows of a range's requests.
 type traffic struct {
@@ -124,7 +127,7 @@ func (s *Set) pulseLoop() {
 				next.Giants = append(next.Giants, protocol.HotKey{Table: table.Name, Key: string(key)})
 			}
 		})
-		s.inDemand.Store(float64(requests) >= demandRate*pulseInterval.Seconds())
+		s.demand.Store(int64(requests))
 		for table := range rising {
 			if next.Rising = append(next.Rising, table); rising[table] == 0 {
 				delete(rising, table)
