@@ -66,18 +66,18 @@ type Conn struct {
 	answered wait.Signal // has gather look again
 	pace     *time.Timer // gather's
 
-	convoys  [2]convoy // the latest write's and the next one's, by their numbers
-	crowded  bool      // several replies last came at once
-	err      error
-	slots    []slot
-	free     []uint32
-	serial   uint64
-	bytes    int
-	room     chan struct{} // closed when a slot is freed; nil if nobody waits
-	watchdog *time.Timer   // nil while idle
-	silence  int           // ticks
-	unsent   [64]unsentCall
-	loan     loan
+	convoys   [2]convoy // the latest write's and the next one's, by their numbers
+	crowded   bool      // several replies last came at once
+	err       error
+	slots     []slot
+	free      []uint32
+	serial    uint64
+	bytes     int
+	room      chan struct{} // closed when a slot is freed; nil if nobody waits
+	watchdog  *time.Timer   // nil while idle
+	silence   int           // ticks
+	shareable [64]unsentCall
+	loan      loan
 }
 
 // Dial connects to the node at addr, and checks that it is the one wanted.
@@ -168,7 +168,7 @@ func (c *Conn) send(call Call, mayBorrow bool) Ticket {
 	c.serial++
 	t := Ticket{c.free[len(c.free)-1], c.serial}
 	c.free = c.free[:len(c.free)-1]
-	size := headerSize + appendFrame(c.queued, call.Kind, t.number, call.Body)
+	size := c.add(call.Kind, t.number, call.Body)
 	c.slots[t.number] = slot{receiver: call.Receiver, serial: t.serial, write: c.writes + 1, slow: call.Slow, size: size, ticks: int((call.Patience + tick - 1) / tick)}
 	if call.Shared && !alone && c.ride(t.number) {
 		return t

@@ -41,7 +41,7 @@ func (c *Conn) backlog() (unanswered bool, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last, next := c.convoy(c.writes), c.convoy(c.writes+1)
-	return last.quick > 0 || last.slow > 0 && next.quick == 0, len(c.queued.Buf)
+	return last.quick > 0 || last.slow > 0 && next.quick == 0, c.unsent
 }
 
 // convoy is the calls that leave in one write.
@@ -71,6 +71,7 @@ func (c *Conn) convoy(write uint64) *convoy {
 // unsentCall is where a shareable frame lies in the queue, until the next write.
 type unsentCall struct {
 	write    uint64
+	segment  int
 	from, to int
 }
 
@@ -79,12 +80,13 @@ func (c *Conn) ride(number uint32) bool {
 	buf, s := c.queued.Buf, &c.slots[number]
 	from := len(buf) - s.size
 	body := buf[from+headerSize:]
-	twin := &c.unsent[xxh3.Hash(body)%uint64(len(c.unsent))]
-	if twin.write != c.writes || twin.to == 0 || buf[twin.from+kindAt] != buf[from+kindAt] || !bytes.Equal(buf[twin.from+headerSize:twin.to], body) {
-		*twin = unsentCall{c.writes, from, len(buf)}
+	twin := &c.shareable[xxh3.Hash(body)%uint64(len(c.shareable))]
+	if twin.write != c.writes || twin.segment != len(c.sealed) || twin.to == 0 || buf[twin.from+kindAt] != buf[from+kindAt] || !bytes.Equal(buf[twin.from+headerSize:twin.to], body) {
+		*twin = unsentCall{c.writes, len(c.sealed), from, len(buf)}
 		return false
 	}
 	first := &c.slots[binary.BigEndian.Uint32(buf[twin.from+callAt:])]
+	c.unsent -= s.size
 	c.queued.Buf, s.size, s.rider, first.rider = buf[:from], 0, first.rider, number+1
 	return true
 }

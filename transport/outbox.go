@@ -9,6 +9,13 @@ import (
 	"github.com/onehop-go/onehop/transport/wait"
 )
 
+// A buffer with this much in it takes no more frames. One that kept growing would
+// copy a queue of large values several times over.
+const segmentSize = 256 << 10
+
+// largeBuffers are those that were sealed, and have been written.
+var largeBuffers sync.Pool // of *[]byte
+
 // outbox gathers a connection's outgoing frames, so that one system call
 // carries all that arrived during the one before.
 type outbox struct {
@@ -19,7 +26,9 @@ type outbox struct {
 
 	mu      sync.Mutex
 	written sync.Cond // a write has ended
+	sealed  [][]byte  // full buffers, which go before queued
 	queued  *codec.Writer
+	unsent  int // bytes in both
 	spare   []byte
 	claimed bool // somebody has undertaken to write what is queued
 	writing bool
@@ -32,9 +41,22 @@ func (o *outbox) init(sock net.Conn) {
 	o.written.L = &o.mu
 }
 
+// add queues a frame, and returns its size. The caller holds mu.
+func (o *outbox) add(kind Kind, call uint32, body Message) int {
+	if len(o.queued.Buf) >= segmentSize {
+		o.sealed, o.queued.Buf = append(o.sealed, o.queued.Buf), nil
+		if buf, ok := largeBuffers.Get().(*[]byte); ok {
+			o.queued.Buf = *buf
+		}
+	}
+	size := headerSize + appendFrame(o.queued, kind, call, body)
+	o.unsent += size
+	return size
+}
+
 // post has the write loop send what is queued. The caller holds mu.
 func (o *outbox) post() {
-	if o.claimed || len(o.queued.Buf) == 0 {
+	if o.claimed || o.unsent == 0 {
 		return
 	}
 	o.claimed = true
@@ -47,21 +69,30 @@ func (o *outbox) write() {
 	if o.writing {
 		return // that writer posts the rest
 	}
-	if out := o.queued.Buf; len(out) > 0 {
-		o.queued.Buf, o.claimed, o.writing = o.spare[:0], true, true
+	if o.unsent > 0 {
+		sealed, last := o.sealed, o.queued.Buf
+		o.sealed, o.queued.Buf, o.unsent, o.claimed, o.writing = nil, o.spare[:0], 0, true, true
 		o.writes++
 		o.mu.Unlock()
-		if _, err := o.out.Write(out); err != nil {
-			o.sock.Close() // the read loop finds out, and cleans up
+		for _, buf := range sealed {
+			o.put(buf)
+			largeBuffers.Put(new(buf[:0]))
 		}
+		o.put(last)
 		o.mu.Lock()
-		if o.spare = nil; cap(out) <= max(maxKeptBuffer, 8*len(out)) { // a large one only while it is needed
-			o.spare = out
+		if o.spare = nil; cap(last) <= max(maxKeptBuffer, 8*len(last)) { // a large one only while it is needed
+			o.spare = last
 		}
 		o.written.Broadcast()
 	}
 	o.claimed, o.writing = false, false
 	o.post()
+}
+
+func (o *outbox) put(buf []byte) {
+	if _, err := o.out.Write(buf); err != nil {
+		o.sock.Close() // the read loop finds out, and cleans up
+	}
 }
 
 // writeLoop calls gather before each write, to let more senders join it.

@@ -64,7 +64,7 @@ func (c *session) read() {
 
 func (c *session) dispatch(h Handler, f frame, body *codec.Reader) error {
 	c.mu.Lock()
-	if len(c.queued.Buf) >= flushSize {
+	if c.unsent >= flushSize {
 		c.mu.Unlock()
 		c.runThen() // the caller may hold up the reader from here on
 		c.mu.Lock()
@@ -72,7 +72,7 @@ func (c *session) dispatch(h Handler, f frame, body *codec.Reader) error {
 	}
 	c.reading = true
 	if f.kind == kindPing {
-		appendFrame(c.queued, kindPong, 0, encoded(nil))
+		c.add(kindPong, 0, encoded(nil))
 		c.mu.Unlock()
 		return nil
 	}
@@ -95,7 +95,7 @@ func (c *session) flush(midFrame bool) {
 	defer c.mu.Unlock()
 	if midFrame && time.Since(c.signed) >= tick/2 {
 		c.signed = time.Now()
-		appendFrame(c.queued, kindPong, 0, encoded(nil))
+		c.add(kindPong, 0, encoded(nil))
 	}
 	c.reading = false
 	c.drain()
@@ -103,10 +103,10 @@ func (c *session) flush(midFrame bool) {
 
 // drain is where a caller that does not read its replies holds up its own requests, and nobody else's.
 func (c *session) drain() {
-	for c.writing && len(c.queued.Buf) >= maxUnsent {
+	for c.writing && c.unsent >= maxUnsent {
 		c.written.Wait()
 	}
-	if len(c.queued.Buf) > 2*flushSize && len(c.queued.Buf) < maxUnsent {
+	if c.unsent > 2*flushSize && c.unsent < maxUnsent {
 		c.post() // more than a socket may take at once
 	} else {
 		c.write()
@@ -151,7 +151,7 @@ func (c *session) runThen() {
 func (r Responder) Congested() bool {
 	r.c.mu.Lock()
 	defer r.c.mu.Unlock()
-	return len(r.c.queued.Buf) >= maxBacklog
+	return r.c.unsent >= maxBacklog
 }
 
 func (r Responder) send(kind Kind, m Message) {
@@ -159,7 +159,7 @@ func (r Responder) send(kind Kind, m Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls--
-	appendFrame(c.queued, kind, r.call, m)
+	c.add(kind, r.call, m)
 	if !c.reading {
 		c.post()
 	}

@@ -31,7 +31,7 @@ func (c *Conn) watch() {
 		c.silence = 0
 	}
 	if c.silence == pingAfter {
-		appendFrame(c.queued, kindPing, 0, encoded(nil))
+		c.add(kindPing, 0, encoded(nil))
 		c.post()
 	}
 	dead := c.silence >= closeAfter
