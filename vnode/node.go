@@ -104,7 +104,9 @@ func Start(ctx context.Context, cfg Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.running.Go(func() { n.server.Serve(n.ctx, listener) })
-	for _, loop := range []func(){n.followLoop, n.fetchLoop, n.hailLoop, n.reportLoop, n.stewardLoop, n.monitorLoop, n.indexLoop, n.adminLoop} {
+	for _, loop := range []func(){
+		n.followLoop, n.fetchLoop, n.hailLoop, n.reportLoop, n.stewardLoop, n.monitorLoop, n.indexLoop, n.adminLoop, n.explainUnjoined,
+	} {
 		n.running.Go(loop)
 	}
 	n.log.Info("started", "addr", n.self.Addr, "store", cfg.Store, "tls", cfg.Credentials != nil, "id", n.self.ID)
