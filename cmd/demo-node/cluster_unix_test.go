@@ -153,6 +153,13 @@ func TestDemo(t *testing.T) {
 	j.exits(exitFailed, "line 1", `"absent"`)
 }
 
+func TestDemoInterruptedWhileLoadingGivesNoAdviceOnImports(t *testing.T) {
+	t.Parallel()
+	j := shell{t: t}.run("demo")
+	j.await("Started")
+	j.signal(syscall.SIGINT).exits(exitFailed, "interrupted\n")
+}
+
 func TestDemoTidiesUpWhenCutShort(t *testing.T) {
 	t.Parallel()
 	for sig, status := range map[syscall.Signal]int{syscall.SIGINT: exitFailed, syscall.SIGKILL: -1} {

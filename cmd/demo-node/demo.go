@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,7 +82,7 @@ func (c *demoCmd) tell(ctx context.Context, out io.Writer, rows *story.Rows, sou
 	began := time.Now()
 	loaded, err := s.Load(ctx)
 	if err != nil {
-		return err
+		return cmp.Or(ctx.Err(), err) // how far it got is no matter, as nothing is kept
 	}
 	fmt.Fprintf(out, "Loaded %s in %v: %v.\n", source, rounded(time.Since(began)), loaded)
 	if err := s.Start(ctx); err != nil {

@@ -68,10 +68,13 @@ func (c *Cluster) watchful(ctx context.Context) (context.Context, context.Cancel
 	}
 }
 
-// blame prefers a node's exit to the failure of the wait that it cut short.
+// blame prefers a node's exit, or an interruption, to the failure of the wait that it cut short.
 func blame(ctx context.Context, err error) error {
 	if cause := context.Cause(ctx); errors.Is(cause, errNodeEnded) {
 		return cause
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
 	}
 	return err
 }
