@@ -16,7 +16,7 @@ var ErrDenied = errors.New("access denied")
 // Reasons for a refusal, as the side that reports them sees it.
 var (
 	ErrSecretHere  = fmt.Errorf("%w: this side has a secret and the peer has none; give both the same --secret-file", ErrDenied)
-	ErrSecretThere = fmt.Errorf("%w: the peer requires a secret or certificate (TLS) and this side has none; give it the cluster's --secret-file", ErrDenied)
+	ErrSecretThere = fmt.Errorf("%w: the peer requires a secret or certificate (TLS) and this side has none; give it the cluster's --secret-file (in Go, its secure.Credentials)", ErrDenied)
 	ErrWrongSecret = fmt.Errorf("%w: the peer has a different secret; give both the same --secret-file", ErrDenied)
 	ErrFull        = errors.New("the node has as many connections as it allows; share clients, or raise its --max-connections")
 )
