@@ -198,9 +198,7 @@ func TestWritesResumeWhileALearnerIsOutOfItsPrimarysReach(t *testing.T) {
 		c.ok(cl.PutMany(c.Context(), rows))
 		time.Sleep(3 * time.Second) // one of the two is out and back, and cannot learn from the other
 
-		for _, name := range c.Nodes() {
-			c.Delay(name, 25*time.Millisecond) // so that no copy is made within a back-off
-		}
+		c.delayAll(25 * time.Millisecond) // so that no copy is made within a back-off
 		c.Kill(others[2])
 		c.ok(cl.PutMany(c.within(15*time.Second), rows)) // half the grace period
 		c.Mend()

@@ -135,6 +135,12 @@ func (c trial) except(names ...string) []string {
 	return slices.DeleteFunc(c.Running(), func(name string) bool { return slices.Contains(names, name) })
 }
 
+func (c trial) delayAll(d time.Duration) {
+	for _, name := range c.Nodes() {
+		c.Delay(name, d)
+	}
+}
+
 // member returns the zero member if there is none of that name.
 func (c trial) member(name string) ring.Member {
 	for _, m := range c.Topology().Members() {

@@ -162,9 +162,7 @@ func TestGlobalIndexEndsUpWithJustItsRowsEntries(t *testing.T) {
 func TestRemovalNeverTakesAnEntryThatAWriteNeeds(t *testing.T) {
 	runTrial(t, smallRing, func(c trial) {
 		x := c.createIndex(globalByColour)
-		for _, name := range c.Nodes() {
-			c.Delay(name, 10*time.Millisecond)
-		}
+		c.delayAll(10 * time.Millisecond)
 		var painters sync.WaitGroup
 		for i := range 150 {
 			painters.Go(func() {
@@ -190,9 +188,7 @@ func TestAsynchronousIndexReportsItsLag(t *testing.T) {
 	runTrial(t, smallRing, func(c trial) {
 		x := c.createIndex(asyncByColour)
 		time.Sleep(2 * time.Second)
-		for _, name := range c.Nodes() {
-			c.Delay(name, 20*time.Millisecond)
-		}
+		c.delayAll(20 * time.Millisecond)
 		model, lagged := map[string]string{}, false
 		var painting sync.WaitGroup
 		painting.Go(func() {
@@ -218,9 +214,7 @@ func TestAsynchronousIndexReportsItsLag(t *testing.T) {
 func TestEntryOutlastsItsRowsChangeByTheGracePeriod(t *testing.T) {
 	runTrial(t, smallRing, func(c trial) {
 		x := c.createIndex(globalByColour)
-		for _, name := range c.Nodes() {
-			c.Delay(name, 5*time.Millisecond)
-		}
+		c.delayAll(5 * time.Millisecond)
 		var racers sync.WaitGroup
 		var loser string
 		for _, colour := range []string{"red", "green"} {
