@@ -24,8 +24,22 @@ const literal = "\x00"
 
 var negativeNumber = regexp.MustCompile(`^-\.?[0-9]`)
 
-func newParser() *kong.Kong {
-	return kong.Must(new(commands),
+// grammar returns the commands that args may select. Building the parser for
+// all of them takes longer than most commands' work.
+func grammar(args []string) any {
+	if len(args) > 0 && args[0] != "complete" { // which reads the whole grammar
+		all := reflect.TypeFor[commands]()
+		version, _ := all.FieldByName("Version")
+		command, ok := all.FieldByNameFunc(func(name string) bool { return strings.ToLower(name) == args[0] })
+		if _, isCommand := command.Tag.Lookup("cmd"); ok && isCommand {
+			return reflect.New(reflect.StructOf([]reflect.StructField{version, command})).Interface()
+		}
+	}
+	return new(commands)
+}
+
+func newParser(args ...string) *kong.Kong {
+	return kong.Must(grammar(args),
 		kong.Name("demo-node"),
 		kong.Description(description),
 		kong.Vars{"version": version()},
@@ -37,7 +51,7 @@ func newParser() *kong.Kong {
 
 // parse returns the command that args select. Asked for help or the version, it prints that and exits.
 func parse(args []string, out io.Writer) (*kong.Context, error) {
-	parser := newParser()
+	parser := newParser(args...)
 	parser.Stdout = out
 	if len(args) > 0 && (args[0] == "help" || args[0] == "version") {
 		args = slices.Concat(args[1:], []string{"--" + args[0]})
