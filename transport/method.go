@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -50,23 +51,26 @@ func (m Method[Request, Reply]) Handle(s *Server, f func(context.Context, Reques
 			return err
 		}
 		r.Go(func(ctx context.Context) {
-			var out []byte
 			reply, err := f(ctx, req)
-			if err == nil {
-				out, err = msgpack.Marshal(reply)
+			out := replyBuffers.Get().(*codec.Writer)
+			defer replyBuffers.Put(out)
+			if out.Buf = out.Buf[:0]; err == nil {
+				err = codec.Marshal(out, reply)
 			}
-			if err == nil && len(out) > flushSize && r.Congested() {
+			if err == nil && len(out.Buf) > flushSize && r.Congested() {
 				err = errors.New("the caller is not reading its replies")
 			}
 			if err != nil {
 				r.Fail(err)
 				return
 			}
-			r.Reply(encoded(out))
+			r.Reply(encoded(out.Buf))
 		})
 		return nil
 	})
 }
+
+var replyBuffers = sync.Pool{New: func() any { return codec.NewWriter() }}
 
 type outcome struct {
 	body []byte

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
@@ -69,23 +68,4 @@ func (r *Reader) skip(depth int) (values int) {
 		values += r.skip(depth)
 	}
 	return values + 1
-}
-
-const (
-	maxMessageDepth = 16
-	// A one-byte value can decode to a struct of a hundred bytes.
-	maxMessageValues = 1 << 20
-)
-
-// Unmarshal decodes a message from a peer by reflection, within bounds.
-func Unmarshal[T any](data []byte) (message T, err error) {
-	values, err := count(data, maxMessageDepth)
-	if err != nil {
-		return message, err
-	}
-	if values > maxMessageValues {
-		return message, fmt.Errorf("message holds %d values; the limit is %d", values, maxMessageValues)
-	}
-	err = msgpack.Unmarshal(data, &message)
-	return message, err
 }

@@ -3,6 +3,8 @@ package protocol
 import (
 	"time"
 
+	"github.com/vmihailenco/msgpack/v5"
+
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport/codec"
 )
@@ -86,20 +88,30 @@ func ReadDocument(r *codec.Reader) Row {
 // Rows travel as one binary value: for each, what [Row.Write] writes and then Document.
 type Rows []Row
 
-// MarshalBinary encodes the rows.
-func (rows Rows) MarshalBinary() ([]byte, error) {
-	const overhead = 24
-	size := 0
-	for i := range rows {
-		size += overhead + len(rows[i].Key) + len(rows[i].Sort) + len(rows[i].Value)
-	}
-	w := codec.NewWriter()
-	w.Buf = make([]byte, 0, size)
+func (rows Rows) write(w *codec.Writer) {
 	for i := range rows {
 		rows[i].Write(w)
 		w.Bool(rows[i].Document)
 	}
+}
+
+// MarshalBinary encodes the rows.
+func (rows Rows) MarshalBinary() ([]byte, error) {
+	w := codec.NewWriter()
+	rows.write(w)
 	return w.Buf, nil
+}
+
+// EncodeMsgpack is MarshalBinary within a message, without the copy.
+func (rows Rows) EncodeMsgpack(enc *msgpack.Encoder) error { return codec.Nest(enc, rows.write) }
+
+// DecodeMsgpack is UnmarshalBinary within a message, which the rows then point into.
+func (rows *Rows) DecodeMsgpack(dec *msgpack.Decoder) error {
+	data, err := codec.Nested(dec)
+	if err != nil {
+		return err
+	}
+	return rows.UnmarshalBinary(data)
 }
 
 // UnmarshalBinary decodes rows, which then point into data.
