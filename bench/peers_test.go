@@ -22,8 +22,10 @@ func TestReplicatedPeersAnswerRightly(t *testing.T) {
 			if err != nil {
 				t.Fatal(err, l.lastWords())
 			}
-			if _, err := (load{op: mixed, callers: 8, data: testData}).interleave(t.Context(), c.contenders, 1, 20*time.Millisecond); err != nil {
-				t.Error(err)
+			for _, who := range c.contenders {
+				if _, err := (load{op: mixed, callers: 8, data: testData}).round(t.Context(), who.conn, 20*time.Millisecond); err != nil {
+					t.Error(who.name(), err)
+				}
 			}
 		})
 	}

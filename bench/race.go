@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"cmp"
 	"context"
 	"fmt"
@@ -50,6 +51,7 @@ func races(all ...race) (trials []trial) {
 type result struct {
 	contender
 	score
+	broke bool // it failed, so the score is of the rounds before that, if any
 }
 
 func (r race) run(ctx context.Context, l *lab) error {
@@ -108,8 +110,12 @@ func (l load) race(ctx context.Context, onehop contender, peers []contender, rou
 		return nil, err
 	}
 	final, tuned, spare := []contender{onehop}, map[string]bool{}, true
+	var broken []result
 	for _, r := range slices.SortedFunc(slices.Values(heats[1:]), fasterFirst) {
 		switch {
+		case r.broke:
+			broken = append(broken, r)
+			continue
 		case r.tuning == defaults:
 		case !tuned[r.family]:
 			tuned[r.family] = true
@@ -120,25 +126,39 @@ func (l load) race(ctx context.Context, onehop contender, peers []contender, rou
 		}
 		final = append(final, r.contender)
 	}
-	return l.interleave(ctx, final, rounds, length)
+	results, err := l.interleave(ctx, final, rounds, length)
+	return append(results, broken...), err
 }
 
-// interleave returns the contenders' results in the order given.
+// interleave returns the contenders' results in the order given. A peer that
+// fails in one of our tunings only drops out: the row names it.
 func (l load) interleave(ctx context.Context, contenders []contender, rounds int, length time.Duration) (results []result, _ error) {
+	broke := make([]bool, len(contenders))
 	scores, err := inTurns(rounds, len(contenders), func(i int) (score, error) {
+		if broke[i] {
+			return score{}, nil
+		}
 		s, err := l.round(ctx, contenders[i].conn, length)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", contenders[i].name(), err)
 		}
+		if broke[i] = err != nil && contenders[i].tuning != defaults && !errors.Is(err, errWrong) && ctx.Err() == nil; broke[i] {
+			log.Print("  ", err)
+			return score{}, nil
+		}
 		return s, err
 	})
 	for i := range scores {
-		results = append(results, result{contenders[i], medianScore(scores[i])})
+		run := slices.DeleteFunc(scores[i], func(s score) bool { return s.calls == 0 })
+		results = append(results, result{contenders[i], medianScore(run), broke[i]})
 	}
 	return results, err
 }
 
 func medianScore(scores []score) score {
+	if len(scores) == 0 {
+		return score{}
+	}
 	var rates []float64
 	var p99s []time.Duration
 	for _, s := range scores {
@@ -177,7 +197,9 @@ func raceLine(row string, t target, onehop result, peers []result) line {
 				others = append(others, r.family+" "+thousands(r.rate))
 			}
 		}
-		seen[r.family] = true
+		if seen[r.family] = true; r.broke {
+			others = append(others, "**failed:** "+r.name())
+		}
 	}
 	plot(untuned.name(), untuned)
 	ratio := onehop.rate / best.rate

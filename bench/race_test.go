@@ -90,6 +90,41 @@ func TestRaceReportsAgainstTheFastestPeer(t *testing.T) {
 	})
 }
 
+// mortalConn fails all writes from some moment on.
+type mortalConn struct {
+	*fakeConn
+	dies time.Time
+}
+
+func (c mortalConn) put(ctx context.Context, key string, value []byte) error {
+	if time.Now().After(c.dies) {
+		return context.DeadlineExceeded
+	}
+	return c.fakeConn.put(ctx, key, value)
+}
+
+func TestTunedPeerThatFailsIsNamedAndKeepsItsRounds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := func(tuning string, ms, life time.Duration) contender {
+			return contender{driver{family: "peer", tuning: tuning}, mortalConn{loadedFake(t, ms*time.Millisecond), time.Now().Add(life)}}
+		}
+		race := func(contenders ...contender) ([]result, error) {
+			return load{op: put, callers: 1, data: testData}.race(t.Context(), contenders[0], contenders[1:], 9, 60*time.Millisecond)
+		}
+		results, err := race(fake(defaults, 2, time.Hour), fake(defaults, 4, time.Hour), fake("early", 1, 0), fake("late", 1, time.Second))
+		if err != nil {
+			t.Fatal(err)
+		}
+		row := markdownRow(raceLine("fake", target{1, 0}, results[0], results[1:]).Cells)
+		if !strings.Contains(row, "| 0.50x |") || !strings.Contains(row, "**failed:** peer, late, **failed:** peer, early") {
+			t.Error(row)
+		}
+		if _, err := race(fake(defaults, 2, 0), fake(defaults, 4, time.Hour)); err == nil {
+			t.Error("onehop failed, and the race did not")
+		}
+	})
+}
+
 func TestWrongAnswersFailARound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, op := range []operation{get, getMany, put} {
