@@ -89,7 +89,7 @@ func Dial(ctx context.Context, network Network, addr string, want Identity) (*Co
 	stop := context.AfterFunc(ctx, func() { sock.Close() })
 	err = greet(sock, want)
 	if !stop() {
-		err = fmt.Errorf("no greeting: %w", ctx.Err())
+		err = fmt.Errorf("no greeting, as from a frozen node or the port of a dashboard: %w", ctx.Err())
 	}
 	if err != nil {
 		sock.Close()
