@@ -9,6 +9,8 @@ import (
 	"iter"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/onehop-go/onehop/client"
 )
 
@@ -126,5 +128,6 @@ func appendField(dst []byte, name string, value []byte) []byte {
 	if !utf8.Valid(value) {
 		return append(base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), value), '"')
 	}
-	return append(appendEscaped(append(dst, `":"`...), value), '"')
+	dst, _ = jsontext.AppendQuote(append(dst, `":`...), value) // fails only on invalid UTF-8
+	return dst
 }

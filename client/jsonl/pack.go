@@ -39,7 +39,8 @@ type packer struct {
 	doc *bytes.Buffer
 	enc *msgpack.Encoder // writes to doc
 
-	piece, unquoted []byte // unquote's buffers
+	text     []byte // the newest string, unquoted, or number; valid until the next token
+	unquoted []byte
 }
 
 func newPacker(src *source) *packer {
@@ -60,9 +61,8 @@ func (p *packer) value(depth int) error {
 	case jsontext.KindString:
 		err = p.string()
 	case jsontext.KindNumber:
-		var text []byte
-		if text, err = p.in.ReadValue(); err == nil {
-			err = packNumber(p.enc, text)
+		if p.text, err = p.in.ReadValue(); err == nil {
+			err = packNumber(p.enc, p.text)
 		}
 	default:
 		if _, err = p.in.ReadToken(); err == nil {
@@ -96,40 +96,20 @@ func (p *packer) structure(kind jsontext.Kind, depth int) error {
 }
 
 func (p *packer) string() error {
-	// The tokenizer has to see all of a name, to tell whether it is given twice.
-	within, n := p.in.StackIndex(p.in.StackDepth())
-	p.src.inValue = within != jsontext.KindBeginObject || n%2 == 1
-	p.src.withheld, p.src.gaps = p.src.withheld[:0], p.src.gaps[:0]
 	quoted, err := p.in.ReadValue()
-	if p.src.inValue = false; err != nil {
+	if err != nil {
 		return err
 	}
-	text := quoted[1 : len(quoted)-1]
-	if len(p.src.gaps) > 0 || bytes.IndexByte(text, '\\') >= 0 {
-		if text, err = p.unquote(text); err != nil {
+	p.text = quoted[1 : len(quoted)-1]
+	if bytes.IndexByte(quoted, '\\') >= 0 {
+		if p.unquoted, err = jsontext.AppendUnquote(p.unquoted[:0], quoted); err != nil {
 			return err
 		}
+		p.text = p.unquoted
 	}
-	p.doc.Write(stringHeader.append(p.doc.AvailableBuffer(), len(text)))
-	p.doc.Write(text)
+	p.doc.Write(stringHeader.append(p.doc.AvailableBuffer(), len(p.text)))
+	p.doc.Write(p.text)
 	return nil
-}
-
-// unquote decodes the inside of the string just read, and fills its gaps.
-func (p *packer) unquote(text []byte) ([]byte, error) {
-	p.unquoted = p.unquoted[:0]
-	offset := p.in.InputOffset() - int64(len(text)+len(`"`))
-	p.src.gaps = append(p.src.gaps, gap{offset: offset + int64(len(text))}) // an empty one ends the last piece
-	for _, g := range p.src.gaps {
-		var err error
-		p.piece = append(append(append(p.piece[:0], '"'), text[:g.offset-offset]...), '"')
-		if p.unquoted, err = jsontext.AppendUnquote(p.unquoted, p.piece); err != nil {
-			return nil, err
-		}
-		p.unquoted = append(p.unquoted, p.src.withheld[g.from:g.to]...)
-		text, offset = text[g.offset-offset:], g.offset
-	}
-	return p.unquoted, nil
 }
 
 // container calls member until the open object or array ends. JSON tells the

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"unicode/utf8"
 
 	"github.com/onehop-go/onehop/transport/protocol"
 )
@@ -13,11 +12,6 @@ const (
 	chunkSize = 64 << 10
 	// longestEscape is the most text that one stored byte can take: \u0000.
 	longestEscape = 6
-
-	// After a long string the tokenizer gets little at a time, so that it has to
-	// ask for more early in the next.
-	longString   = 512
-	firstPortion = 64
 )
 
 var (
@@ -28,41 +22,26 @@ var (
 
 // A source feeds the JSON tokenizer. It counts lines, which the tokenizer does
 // not, and stops it from buffering a token that could never fit in a document.
-// It also keeps most of a long string from it; see [source.withhold].
 type source struct {
 	r       io.Reader
 	err     error // from r, kept until the chunk that came with it is used up
 	started bool
 
 	chunk   []byte
-	base    int64 // from an index in chunk[given:] to its offset in the tokenizer's input
-	given   int   // chunk[:given] is used up
+	base    int64 // offset of chunk[0] in the tokenizer's input
+	given   int   // chunk[:given] went to the tokenizer
 	counted int   // newlines covers all input before chunk[counted]
 
 	newlines int
 	pending  int // at least this many bytes are needed to store the token being read
-
-	portion  int    // the most that the next read gives
-	inValue  bool   // the tokenizer is reading a string that is no field's name
-	withheld []byte // of that string, decoded
-	gaps     []gap
-}
-
-// A gap is where the tokenizer's input lacks some of what was withheld.
-type gap struct {
-	offset   int64
-	from, to int
 }
 
 // newSource reads r in chunks of about size bytes.
 func newSource(r io.Reader, size int) *source {
-	return &source{r: r, portion: firstPortion, chunk: make([]byte, 0, max(size, len(utf8BOM)))}
+	return &source{r: r, chunk: make([]byte, 0, max(size, len(utf8BOM)))}
 }
 
 func (s *source) Read(p []byte) (int, error) {
-	if s.inValue {
-		s.withhold()
-	}
 	for s.given == len(s.chunk) {
 		if s.err != nil {
 			return 0, s.err
@@ -72,38 +51,11 @@ func (s *source) Read(p []byte) (int, error) {
 	if s.pending > protocol.MaxValue+chunkSize {
 		return 0, errTooLarge
 	}
-	rest := s.chunk[s.given:]
-	if n := min(len(p), s.portion); n < len(rest) { // end where withhold can start
-		rest = rest[:max(1, runeStart(rest, n))]
-	}
-	n := copy(p, rest)
-	s.portion = min(2*s.portion, chunkSize)
+	n := copy(p, s.chunk[s.given:])
 	s.given += n
-	backslashes := bytes.Count(p[:n], []byte{'\\'})
-	s.pending += max(n/longestEscape, n-backslashes*(longestEscape-1))
+	escapes := bytes.Count(p[:n], []byte{'\\'})
+	s.pending += max(n/longestEscape, n-escapes*(longestEscape-1))
 	return n, nil
-}
-
-// withhold decodes what it can of the string that the tokenizer wants more of.
-// That has to start between two characters, and not within an escape.
-func (s *source) withhold() {
-	if s.given < longestEscape {
-		return
-	}
-	before := s.chunk[s.given-longestEscape : s.given]
-	if r, _ := utf8.DecodeLastRune(before); r == utf8.RuneError || r == '\\' || bytes.Contains(before, []byte(`\u`)) {
-		return
-	}
-	text, n := appendUnescaped(s.withheld, s.chunk[s.given:])
-	if n == 0 {
-		return
-	}
-	s.gaps = append(s.gaps, gap{s.base + int64(s.given), len(s.withheld), len(text)})
-	s.pending += len(text) - len(s.withheld)
-	s.withheld, s.given, s.base = text, s.given+n, s.base-int64(n)
-	if n >= longString {
-		s.portion = firstPortion
-	}
 }
 
 func (s *source) refill() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -29,28 +30,13 @@ func ToJSON(doc []byte) ([]byte, error) {
 	return bytes.TrimSuffix(line, []byte{'\n'}), err
 }
 
-// longValueSize is the size from which a value is written past the encoder.
-const longValueSize = 32
-
-var appendBase64 = base64.StdEncoding.AppendEncode
-
 // An unpacker turns documents into JSON, reusing its buffers.
 type unpacker struct {
-	packed []byte
-	doc    bytes.Reader
+	packed string // the document, of which its strings are parts and not copies
+	doc    strings.Reader
 	in     *msgpack.Decoder
 	text   bytes.Buffer
-	out    *jsontext.Encoder // writes to text
-
-	long   []longValue // in text, these are empty strings
-	filled []byte
-}
-
-// A longValue is a string or bytes that the encoder has not seen.
-type longValue struct {
-	end    int // of the text, once its empty string was written
-	data   []byte
-	encode func(dst, data []byte) []byte
+	out    *jsontext.Encoder
 }
 
 func newUnpacker() *unpacker {
@@ -65,7 +51,7 @@ func (u *unpacker) line(doc []byte) ([]byte, error) {
 	if err := codec.Check(doc, protocol.MaxDepth); err != nil {
 		return nil, fmt.Errorf("the document is not well-formed msgpack: %w", err)
 	}
-	u.packed, u.long = doc, u.long[:0]
+	u.packed = string(doc)
 	u.doc.Reset(u.packed)
 	u.text.Reset()
 	u.out.Reset(&u.text)
@@ -75,22 +61,7 @@ func (u *unpacker) line(doc []byte) ([]byte, error) {
 		}
 		return nil, fmt.Errorf("the document has no JSON form near %q: %w; read it from Go", brief(string(u.out.StackPointer())), err)
 	}
-	return u.fill(u.text.Bytes()), nil
-}
-
-// fill puts the long values into text.
-func (u *unpacker) fill(text []byte) []byte {
-	if len(u.long) == 0 {
-		return text
-	}
-	line, from := u.filled[:0], 0
-	for _, v := range u.long {
-		to := bytes.LastIndexByte(text[:v.end], '"')
-		line, from = v.encode(append(line, text[from:to]...), v.data), to
-	}
-	line = append(line, text[from:]...)
-	u.filled = line
-	return line
+	return u.text.Bytes(), nil
 }
 
 // value converts the next value, to a string if it serves as a field's name.
@@ -103,14 +74,12 @@ func (u *unpacker) value(isName bool) error {
 		return u.container(jsontext.BeginObject, jsontext.EndObject, u.in.DecodeMapLen)
 	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
 		return u.container(jsontext.BeginArray, jsontext.EndArray, u.in.DecodeArrayLen)
-	case msgpcode.IsString(code), msgpcode.IsBin(code):
-		return u.string(code, isName)
-	case msgpcode.IsExt(code):
-		t, err := u.in.DecodeTime()
+	case msgpcode.IsString(code), msgpcode.IsBin(code), msgpcode.IsExt(code):
+		s, err := u.string(code)
 		if err != nil {
-			return errors.New("a msgpack extension other than a time")
+			return err
 		}
-		return u.out.WriteToken(jsontext.String(t.UTC().Format(time.RFC3339Nano)))
+		return u.out.WriteToken(jsontext.String(s))
 	}
 	text, err := u.appendScalar(u.out.AvailableBuffer(), code)
 	if err != nil {
@@ -144,30 +113,29 @@ func (u *unpacker) container(begin, end jsontext.Token, length func() (int, erro
 	return u.out.WriteToken(end)
 }
 
-// string converts text or bytes.
-func (u *unpacker) string(code byte, isName bool) error {
+func (u *unpacker) string(code byte) (string, error) {
+	switch {
+	case msgpcode.IsBin(code):
+		b, err := u.in.DecodeBytes()
+		return base64.StdEncoding.EncodeToString(b), err
+	case msgpcode.IsExt(code):
+		t, err := u.in.DecodeTime()
+		if err != nil {
+			return "", errors.New("a msgpack extension other than a time")
+		}
+		return t.UTC().Format(time.RFC3339Nano), nil
+	}
 	size, err := u.in.DecodeBytesLen()
 	if err != nil {
-		return err
+		return "", err
 	}
 	// The decoder buffers nothing, as the reader can give single bytes.
-	data := u.packed[len(u.packed)-u.doc.Len():][:size]
-	if _, err := u.doc.Seek(int64(size), io.SeekCurrent); err != nil {
-		return err
+	s := u.packed[len(u.packed)-u.doc.Len():][:size]
+	if !utf8.ValidString(s) {
+		return "", errors.New("a string that is not UTF-8")
 	}
-	encode := appendEscaped
-	if msgpcode.IsBin(code) {
-		encode = appendBase64
-	} else if !utf8.Valid(data) {
-		return errors.New("a string that is not UTF-8")
-	}
-	// The encoder has to see all of a name, to tell whether it collides.
-	if isName || size < longValueSize {
-		return u.out.WriteValue(append(encode(append(u.out.AvailableBuffer(), '"'), data), '"'))
-	}
-	err = u.out.WriteToken(jsontext.String(""))
-	u.long = append(u.long, longValue{int(u.out.OutputOffset()), data, encode})
-	return err
+	_, err = u.doc.Seek(int64(size), io.SeekCurrent)
+	return s, err
 }
 
 func (u *unpacker) appendScalar(dst []byte, code byte) ([]byte, error) {
