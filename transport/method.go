@@ -53,8 +53,8 @@ func (m Method[Request, Reply]) Handle(s *Server, f func(context.Context, Reques
 		r.Go(func(ctx context.Context) {
 			reply, err := f(ctx, req)
 			out := replyBuffers.Get().(*codec.Writer)
-			defer replyBuffers.Put(out)
-			if out.Buf = out.Buf[:0]; err == nil {
+			defer recycle(out)
+			if err == nil {
 				err = codec.Marshal(out, reply)
 			}
 			if err == nil && len(out.Buf) > flushSize && r.Congested() {
@@ -71,6 +71,13 @@ func (m Method[Request, Reply]) Handle(s *Server, f func(context.Context, Reques
 }
 
 var replyBuffers = sync.Pool{New: func() any { return codec.NewWriter() }}
+
+func recycle(w *codec.Writer) {
+	if worthKeeping(w.Buf) {
+		w.Buf = w.Buf[:0]
+		replyBuffers.Put(w)
+	}
+}
 
 type outcome struct {
 	body []byte

@@ -8,7 +8,8 @@ import (
 // Network is how nodes and clients reach each other, gossip included. Tests
 // swap it for a simulated one. Addresses are "host:port".
 type Network interface {
-	// Dial opens a stream. If nothing listens there, the error matches [ErrRefused].
+	// Dial opens a stream, which should honour deadlines. If nothing listens
+	// there, the error matches [ErrRefused].
 	Dial(ctx context.Context, addr string) (net.Conn, error)
 	// Listen accepts streams. Port 0 picks a free one.
 	Listen(addr string) (net.Listener, error)

@@ -16,6 +16,9 @@ const segmentSize = 256 << 10
 // largeBuffers are those that were sealed, and have been written.
 var largeBuffers sync.Pool // of *[]byte
 
+// worthKeeping keeps a huge buffer only for as long as it is needed.
+func worthKeeping(buf []byte) bool { return cap(buf) <= max(maxKeptBuffer, 8*len(buf)) }
+
 // outbox gathers a connection's outgoing frames, so that one system call
 // carries all that arrived during the one before.
 type outbox struct {
@@ -75,12 +78,13 @@ func (o *outbox) write() {
 		o.writes++
 		o.mu.Unlock()
 		for _, buf := range sealed {
-			o.put(buf)
-			largeBuffers.Put(new(buf[:0]))
+			if o.put(buf); worthKeeping(buf) {
+				largeBuffers.Put(new(buf[:0]))
+			}
 		}
 		o.put(last)
 		o.mu.Lock()
-		if o.spare = nil; cap(last) <= max(maxKeptBuffer, 8*len(last)) { // a large one only while it is needed
+		if o.spare = nil; worthKeeping(last) {
 			o.spare = last
 		}
 		o.written.Broadcast()
