@@ -32,7 +32,6 @@ func Unmarshal[T any](data []byte) (message T, err error) {
 	dec := msgpack.GetDecoder()
 	defer msgpack.PutDecoder(dec)
 	dec.Reset(bytes.NewBuffer(data))
-	dec.UsePreallocateValues(true)
 	err = dec.Decode(&message)
 	return message, err
 }
