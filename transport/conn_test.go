@@ -304,6 +304,31 @@ func TestEqualRequestsShareOnlyWhatIsUnsent(t *testing.T) {
 	})
 }
 
+func TestSharedCallsGetTheirRepliesAmongLargeOnes(t *testing.T) {
+	simulated(t, func(t *testing.T, _, caller *simnet.Host, l *transport.Link, _ *logs) {
+		conn, _ := l.Conn(t.Context())
+		var sent []string
+		var replies []texts
+		caller.Freeze() // so that they all queue
+		for i := range 30 {
+			s, reply := "hot", make(texts, 1)
+			if i%3 == 2 {
+				s = strings.Repeat(fmt.Sprint(i%10), 300<<10)
+			}
+			if _, err := conn.Send(t.Context(), transport.Call{Kind: transport.Kind(echo), Body: text(s), Receiver: reply, Shared: true, Batched: true}); err != nil {
+				t.Fatal(err)
+			}
+			sent, replies = append(sent, s), append(replies, reply)
+		}
+		caller.Thaw()
+		for i, reply := range replies {
+			if got := <-reply; got != sent[i] {
+				t.Errorf("call %d got %.20q, of %d bytes", i, got, len(got))
+			}
+		}
+	})
+}
+
 // nap is a task that blocks for a time, or if that is negative ends its goroutine.
 type nap struct {
 	length time.Duration
