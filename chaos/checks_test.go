@@ -43,6 +43,9 @@ func loadFor(c *chaos.Cluster, w chaos.Workload, harm func()) {
 // Each case breaks a promise for real: behind the recorder's back, or by
 // harming the cluster in a way that the promises do not cover.
 func TestChecksCatchBrokenPromises(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its many clusters take long under the race detector, which runs with -short")
+	}
 	steps := func(step func(context.Context, *chaos.Caller)) func(*chaos.Cluster) {
 		return func(c *chaos.Cluster) { loadFor(c, chaos.Workload{Step: step}, func() {}) }
 	}

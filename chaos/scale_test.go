@@ -118,6 +118,9 @@ func measureIdle(t *testing.T, nodes int) (median, most idleCost) {
 }
 
 func TestIdleCostDoesNotGrow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its many clusters take long under the race detector, which runs with -short")
+	}
 	// A voter does more than the rest, and the steward, which has four to keep in touch with, the most.
 	usual, limit := idleCost{6 << 10, 6}, idleCost{16 << 10, 20}
 	for _, nodes := range []int{3, 10, 30, 100} {

@@ -28,6 +28,7 @@ const (
 	layersPerCompaction = 4
 	layersInBaseLevel   = 8
 	tablesPerLayer      = 16
+	minTableSize        = 64 << 10 // a table costs a sync, however small
 
 	// Space under a deleted span is freed only after a flush, which on a quiet
 	// node would never come.
@@ -61,7 +62,7 @@ func (d *disk) options(log *slog.Logger) *pebble.Options {
 		},
 	}
 	// Deeper levels inherit these.
-	opts.TargetFileSizes[0] = d.limit / tablesPerLayer
+	opts.TargetFileSizes[0] = max(d.limit/tablesPerLayer, minTableSize)
 	opts.Levels[0].FilterPolicy, opts.Levels[0].IndexBlockSize = bloom.FilterPolicy(bloomBitsPerKey), indexBlockSize
 	return opts
 }
