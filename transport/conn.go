@@ -80,12 +80,20 @@ type Conn struct {
 	loan      loan
 }
 
+// A dial allows a second for each round trip, so that it works on any link
+// that the watchdog would keep: those of TCP and TLS, and then the greeting's.
+const connectTimeout, greetTimeout = 2 * time.Second, time.Second
+
 // Dial connects to the node at addr, and checks that it is the one wanted.
 func Dial(ctx context.Context, network Network, addr string, want Identity) (*Conn, error) {
-	sock, err := network.Dial(ctx, addr)
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	sock, err := network.Dial(connecting, addr)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel = context.WithTimeout(ctx, greetTimeout)
+	defer cancel()
 	stop := context.AfterFunc(ctx, func() { sock.Close() })
 	err = greet(sock, want)
 	if !stop() {

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	dialTimeout = time.Second
 	// A failed dial's error stands this long, however many callers ask.
 	redialPause = 10 * time.Millisecond
 	retireAfter = 5 * time.Second
@@ -172,9 +171,7 @@ func (l *Link) start() *dial {
 
 // run lives as long as one connection, or one failed dial.
 func (l *Link) run(d *dial) {
-	ctx, cancel := context.WithTimeout(l.ctx, dialTimeout)
-	d.conn, d.err = Dial(ctx, l.pool.network, l.Addr, l.Want)
-	cancel()
+	d.conn, d.err = Dial(l.ctx, l.pool.network, l.Addr, l.Want)
 	l.conn.Store(d.conn)
 	close(d.done)
 

@@ -82,6 +82,19 @@ func (r *rig) call(l *transport.Link) error {
 	return err
 }
 
+func TestDistantCallerConnects(t *testing.T) {
+	for _, secrets := range [][]string{nil, {tea}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, credentials(secrets...))
+			r.net.SetDelay("10.0.0.1", "10.0.0.2", 340*time.Millisecond)
+			r.net.SetDelay("10.0.0.2", "10.0.0.1", 340*time.Millisecond)
+			if err := r.call(r.link(credentials(secrets...))); err != nil {
+				t.Errorf("with %d secrets: %v", len(secrets), err)
+			}
+		})
+	}
+}
+
 func TestBothSidesSayWhatIsWrong(t *testing.T) {
 	for name, tc := range map[string]struct {
 		node, caller []string
