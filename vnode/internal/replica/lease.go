@@ -24,7 +24,7 @@ const (
 // leased reports whether a primary may answer a read, and renews leases that
 // are running out. The leases need hold only at some moment since the read
 // arrived, which is set on first use. So on a link too slow for leases a read
-// still succeeds, after one round trip.
+// still succeeds, after a round trip or two.
 func (s *Set) leased(p *primary, arrived *clock.Instant) bool {
 	ok := true
 	for i := range p.followers {
@@ -43,22 +43,34 @@ func (s *Set) leased(p *primary, arrived *clock.Instant) bool {
 	return ok
 }
 
-// renewLeases waits a moment for leases from the peers that this node has none from.
+// renewLeases waits for leases from the peers that this node has none from.
+// The caller finds out from leased whether they came.
 func (s *Set) renewLeases(ctx context.Context, since *clock.Instant) {
 	if *since == (clock.Instant{}) {
 		*since = s.Clock.Instant()
 	}
-	ctx, cancel := context.WithTimeout(ctx, tick)
-	defer cancel()
 	var renewals sync.WaitGroup
 	s.mu.RLock()
 	for _, p := range s.peers {
 		if st := p.stream; st.awaited.Load() && !since.Before(*st.lease.Load()) {
-			renewals.Go(func() { _ = st.flush(ctx) }) // the caller finds out by having no lease
+			renewals.Go(func() { st.renew(ctx) })
 		}
 	}
 	s.mu.RUnlock()
 	renewals.Wait()
+}
+
+// renew waits until a new batch is acknowledged, or the follower has stalled or been dropped.
+func (st *stream) renew(ctx context.Context) {
+	for reached := st.mark(); st.awaited.Load() && !st.stalled(); {
+		select {
+		case <-ctx.Done():
+			return
+		case <-reached:
+			return
+		case <-time.After(tick):
+		}
+	}
 }
 
 // ask has a batch sent, if only for its lease.

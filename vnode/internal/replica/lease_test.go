@@ -44,6 +44,22 @@ func TestLeaseRunsFromTheAsking(t *testing.T) {
 	})
 }
 
+func TestReadsOutwaitALinkTooSlowForLeases(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.a.do(r.put("k", "v"))
+		r.net.SetDelay(r.b.ip, r.a.ip, 680*time.Millisecond)
+		time.Sleep(pastLease)
+		first := r.a.send(get("k"))
+		time.Sleep(pastLease) // too late for the first one's lease, so the second waits for two batches
+		r.a.send(get("k")).gives("v")
+		first.gives("v")
+
+		if p := <-r.a.scan(r.topology().Tables()[0].Span()); p.err != nil || len(p.Rows) != 1 || len(p.Rest) > 0 {
+			r.Errorf("a scan read %d rows and left %d spans, %v", len(p.Rows), len(p.Rest), p.err)
+		}
+	})
+}
+
 func TestLeaseCountsOnlyUnderTheGrantorsEpoch(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.assign(nodes{r.b, r.c})

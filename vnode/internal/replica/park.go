@@ -7,9 +7,14 @@ import (
 	"github.com/onehop-go/onehop/transport/wait"
 )
 
-// A call waits this many ticks for an obstacle to clear. Then its client is
-// told, and looks for a newer topology elsewhere.
-const parkTicks = 5
+const (
+	// A call waits this many ticks for an obstacle to clear. Then its client is
+	// told, and looks for a newer topology elsewhere.
+	parkTicks = 5
+	// A lease may take two batches, each just short of stalling. Another attempt
+	// would need a lease of its own, and so fare no better.
+	leaseTicks = 2 * stallTicks
+)
 
 // parked holds calls that have met a passing obstacle, such as a handover.
 type parked struct {
@@ -30,7 +35,7 @@ func (s *Set) park(c *call, obstacle string, seen uint64) {
 	if c.obstacle == "" {
 		c.parkedAt = now
 	}
-	if c.obstacle = obstacle; now-c.parkedAt >= parkTicks {
+	if c.obstacle = obstacle; s.hopeless(obstacle, now-c.parkedAt) {
 		c.refuse(protocol.Busy, obstacle)
 		return
 	}
@@ -40,6 +45,11 @@ func (s *Set) park(c *call, obstacle string, seen uint64) {
 	if s.parked.events.Load() != seen {
 		s.parked.news.Send()
 	}
+}
+
+// hopeless reports whether a call has waited long enough for an obstacle.
+func (s *Set) hopeless(obstacle string, ticks int64) bool {
+	return ticks >= parkTicks && (obstacle != noLease || ticks >= leaseTicks || len(s.Stalled()) > 0)
 }
 
 func (s *Set) retryLoop() {

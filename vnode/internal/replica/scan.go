@@ -224,6 +224,7 @@ func (g *reading) readChunk(c *chunk, table ring.Table, span ring.Span) (rest ri
 	if unleased && !g.renewed {
 		g.renewed = true
 		g.renewLeases(g.ctx, &g.arrived)
+		g.began = time.Now() // or on a slow link each page would end after one range
 		return g.readChunk(c, table, span)
 	}
 	if !ok {

@@ -112,14 +112,19 @@ func (st *stream) send(it item) {
 	st.hurry()
 }
 
-// flush waits until all that was sent before it is acknowledged, or the stream breaks.
-func (st *stream) flush(ctx context.Context) error {
+// mark returns a channel that hears once all that was sent before is acknowledged, or the stream breaks.
+func (st *stream) mark() <-chan error {
 	reached := make(chan error, 1)
 	st.send(item{reached: func(err error) { reached <- err }})
+	return reached
+}
+
+// flush waits for a mark.
+func (st *stream) flush(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case err := <-reached:
+	case err := <-st.mark():
 		return err
 	}
 }
