@@ -146,6 +146,7 @@ func TestSickNodeDisturbsNoOther(t *testing.T) {
 	for name, sicken := range map[string]func(*chaos.Cluster, string){
 		"deaf":          (*chaos.Cluster).Deafen,
 		"slow by 240ms": slow(240 * time.Millisecond), // a round trip just within a probe's time-out
+		"slow by 300ms": slow(300 * time.Millisecond), // beyond that, and too short for a stall
 		"slow by 400ms": slow(400 * time.Millisecond),
 	} {
 		for role, pick := range map[string]func(trial) string{
@@ -159,7 +160,7 @@ func TestSickNodeDisturbsNoOther(t *testing.T) {
 					sick, cl := pick(c), c.Client()
 					c.fill(cl, 500)
 					healthy := c.except(sick)
-					load := c.Load(chaos.Workload{Callers: 4, Pause: 500 * time.Millisecond})
+					load := c.Load(chaos.Workload{Callers: 4, Pause: 500 * time.Millisecond, Quiet: 10 * time.Second})
 					copied := c.copied(healthy...)
 
 					sicken(c.Cluster, sick)
@@ -187,6 +188,28 @@ func TestSickNodeDisturbsNoOther(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+// Every other node seems silent to it, and yet Raft can commit what it proposes.
+func TestSlowStewardBlamesNoOther(t *testing.T) {
+	for seed := range uint64(4) {
+		runTrial(t, chaos.Options{Nodes: 3, Store: vnode.Memory, Seed: seed}, func(c trial) {
+			sick, cl := c.Steward(), c.Client()
+			load := c.Load(chaos.Workload{Callers: 4, Pause: 500 * time.Millisecond})
+			c.Delay(sick, 400*time.Millisecond)
+			for topo := range cl.Watch(c.within(20 * time.Second)) {
+				for _, m := range topo.Members() {
+					if m.Down && m.Name != sick {
+						c.Fatalf("%s is slow, and %s was put out of service", sick, m.Name)
+					}
+				}
+			}
+			if !c.member(sick).Down {
+				c.Errorf("%s is still in service", sick)
+			}
+			load.Finish()
+		})
 	}
 }
 

@@ -3,7 +3,9 @@ package vnode
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onehop-go/onehop/ring"
@@ -128,6 +130,28 @@ func (n *Node) probe(ctx context.Context, ids []ring.NodeID) (map[ring.NodeID]ha
 	}
 	probes.Wait()
 	return answers, ctx.Err()
+}
+
+// inTouch reports whether a majority of the voters answers a probe. If not, the
+// fault may be this node's, and another's silence proves nothing.
+func (n *Node) inTouch(ctx context.Context, t *ring.Topology) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	voters := slices.DeleteFunc(slices.Clone(t.Members()), func(m ring.Member) bool { return !m.Voter })
+	var probes sync.WaitGroup
+	var answers atomic.Int32
+	majority := func() bool { return 2*int(answers.Load()) > len(voters) }
+	for _, m := range voters {
+		probes.Go(func() {
+			if _, ok := n.reach(ctx, m.ID); ok {
+				if answers.Add(1); majority() {
+					cancel()
+				}
+			}
+		})
+	}
+	probes.Wait()
+	return majority()
 }
 
 func (n *Node) reach(ctx context.Context, id ring.NodeID) (hail, bool) {

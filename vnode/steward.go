@@ -67,6 +67,12 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 			r.Silent[id] = m.Boot
 		}
 	}
+	if len(r.Silent) > 0 && !n.inTouch(ctx, t) {
+		if ctx.Err() == nil {
+			_ = n.ledger.Abdicate(ctx) // failing that, the next report tries again
+		}
+		return verdict{}, ledger.ErrNotLeader
+	}
 
 	answer := make(chan ruling, 1)
 	select {
