@@ -52,11 +52,15 @@ func (f *clusterFlags) await(ctx context.Context, awaited string) (_ context.Con
 func insist[T any](ctx context.Context, f *clusterFlags, ask func(context.Context) (T, error)) (T, error) {
 	ctx, done := f.await(ctx, "")
 	defer done()
-	for {
+	for last := error(nil); ; {
 		answer, err := ask(ctx)
-		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, client.ErrNotFounded) {
+		switch {
+		case !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, client.ErrNotFounded):
 			return answer, err
+		case ctx.Err() != nil:
+			return answer, cmp.Or(last, err) // a try that was cut short says less about why
 		}
+		last = err
 	}
 }
 

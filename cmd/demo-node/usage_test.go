@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"runtime"
 	"strings"
@@ -112,6 +114,15 @@ func TestSlipsOnARunningCluster(t *testing.T) {
 	orFatal(t, json.Unmarshal([]byte(run("bench --json --duration 100ms --keys 10 --callers 1").exits(exitDone)), &results))
 	if len(results) != 2 || results[1].Call != "get" {
 		t.Errorf("got %+v", results)
+	}
+}
+
+func TestDashboardPortIsNoSeed(t *testing.T) {
+	t.Parallel()
+	dashboard := httptest.NewServer(http.NotFoundHandler())
+	defer dashboard.Close()
+	for _, args := range [][]string{{"status"}, {"get", "k"}} {
+		shell{t: t}.run(append(args, "--timeout", "2500ms", "--seeds", dashboard.Listener.Addr().String())...).exits(exitFailed, "the port of a dashboard")
 	}
 }
 
