@@ -204,7 +204,10 @@ func (s *Set) doRemovals(aged []chore) (later []chore) {
 	defer cancel()
 	read := s.atEntries(ctx, entriesOf(aged), func(_ int, term string) client.Op { return client.GetOp(term) })
 	var since clock.Instant // a deposed primary must confirm nothing
-	s.renewLeases(ctx, &since)
+	asked := s.renewLeases(&since)
+	for st := range asked {
+		asked.await(ctx, st)
+	}
 	var spare []chore
 	var versions []ring.Version
 	committed, waits := make(outcomes, len(aged)), 0

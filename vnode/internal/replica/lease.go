@@ -43,34 +43,40 @@ func (s *Set) leased(p *primary, arrived *clock.Instant) bool {
 	return ok
 }
 
-// renewLeases waits for leases from the peers that this node has none from.
-// The caller finds out from leased whether they came.
-func (s *Set) renewLeases(ctx context.Context, since *clock.Instant) {
+// renewals are leases that have been asked for, and not yet waited for.
+type renewals map[*stream]<-chan error
+
+// renewLeases asks the peers that this node has no lease from, all at once.
+func (s *Set) renewLeases(since *clock.Instant) renewals {
 	if *since == (clock.Instant{}) {
 		*since = s.Clock.Instant()
 	}
-	var renewals sync.WaitGroup
 	s.mu.RLock()
+	defer s.mu.RUnlock()
+	asked := renewals{}
 	for _, p := range s.peers {
 		if st := p.stream; st.awaited.Load() && !since.Before(*st.lease.Load()) {
-			renewals.Go(func() { st.renew(ctx) })
+			asked[st] = st.mark()
 		}
 	}
-	s.mu.RUnlock()
-	renewals.Wait()
+	return asked
 }
 
-// renew waits until a new batch is acknowledged, or the follower has stalled or been dropped.
-func (st *stream) renew(ctx context.Context) {
-	for reached := st.mark(); st.awaited.Load() && !st.stalled(); {
+// await waits until a follower has answered, stalled or been dropped, and
+// reports whether it was still to be waited for. Only leased tells the outcome.
+func (rs renewals) await(ctx context.Context, st *stream) bool {
+	reached, ok := rs[st]
+	delete(rs, st)
+	for ok && st.awaited.Load() && !st.stalled() {
 		select {
 		case <-ctx.Done():
-			return
+			return true
 		case <-reached:
-			return
+			return true
 		case <-time.After(tick):
 		}
 	}
+	return ok
 }
 
 // ask has a batch sent, if only for its lease.

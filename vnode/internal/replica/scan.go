@@ -48,7 +48,7 @@ type reading struct {
 
 	epoch     uint64 // when it began; a range of a later term may lack rows among the candidates
 	arrived   clock.Instant
-	renewed   bool
+	renewals  renewals // nil until a range lacks a lease
 	committed outcomes
 	waits     int
 	counted   *replica // in page.Stored
@@ -189,13 +189,18 @@ func (g *reading) readChunk(c *chunk, table ring.Table, span ring.Span) (rest ri
 	if g.Limit > 0 && !c.whole {
 		c.limit = g.Limit - g.page.Read
 	}
-	unleased := false
+	var grantors []*stream // of a range that lacks a lease
 	g.leading(span.Start, func(r *replica) {
 		p := r.primary
 		if g.failed.Load() || p.phase != serving || p.stalled || r.Term > g.epoch || g.Reverse && span.End > r.End {
 			return
 		}
-		if unleased = !g.leased(p, &g.arrived); unleased {
+		if !g.leased(p, &g.arrived) {
+			for i := range p.followers {
+				if f := &p.followers[i]; f.standing != copying {
+					grantors = append(grantors, f.stream)
+				}
+			}
 			return
 		}
 		part := ring.Span{Start: span.Start, End: min(span.End, r.End)}
@@ -221,16 +226,26 @@ func (g *reading) readChunk(c *chunk, table ring.Table, span ring.Span) (rest ri
 	if g.waits == maxScanWaits {
 		g.awaitCommits()
 	}
-	if unleased && !g.renewed {
-		g.renewed = true
-		g.renewLeases(g.ctx, &g.arrived)
-		g.began = time.Now() // or on a slow link each page would end after one range
+	if len(grantors) > 0 && g.awaitLeases(grantors) {
 		return g.readChunk(c, table, span)
 	}
 	if !ok {
 		return span, false
 	}
 	return rest, true
+}
+
+// awaitLeases reports whether it is worth trying the grantors' range again.
+func (g *reading) awaitLeases(grantors []*stream) (waited bool) {
+	began := time.Now()
+	if g.renewals == nil {
+		g.renewals, waited = g.renewLeases(&g.arrived), true
+	}
+	for _, st := range grantors {
+		waited = g.renewals.await(g.ctx, st) || waited
+	}
+	g.began = g.began.Add(time.Since(began)) // or on a slow link each page would end after one range
+	return waited
 }
 
 // readCandidates is liveRows for only those that a local index has named.

@@ -35,6 +35,19 @@ func TestPageIsWithheldIfItsPrimaryIsDeposedBeforeItCommits(t *testing.T) {
 	})
 }
 
+func TestPageWaitsOnlyForItsOwnRangesLeases(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.agree(func(d *ring.Draft) { d.SetReplicas(0, []ring.NodeID{r.a.ID, r.b.ID}, nil) })
+		r.announce()
+		time.Sleep(pastLease)
+		r.isolate(r.c)
+		start := time.Now()
+		if p := <-r.a.scan(r.topology().Range(0).Span); p.err != nil || len(p.Rest) > 0 || time.Since(start) > moment {
+			r.Errorf("got %+v after %v of simulated time", p, time.Since(start))
+		}
+	})
+}
+
 func TestPageStopsAtTheEndOfItsRange(t *testing.T) {
 	simulate(t, func(r *rig) {
 		owned, moved := r.topology().Range(0).Span, r.topology().Range(1).Span
