@@ -213,6 +213,27 @@ func TestSlowStewardBlamesNoOther(t *testing.T) {
 	}
 }
 
+func TestFailoverGoesAheadOnASlowVotersVote(t *testing.T) {
+	for name, harm := range map[string]func(*chaos.Cluster, string){
+		"a crash":  func(c *chaos.Cluster, name string) { c.Kill(name) },
+		"a freeze": func(c *chaos.Cluster, name string) { c.Freeze(name) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			runTrial(t, chaos.Options{Nodes: 3, Store: vnode.Memory}, func(c trial) {
+				cl, others := c.Client(), c.except(c.Steward())
+				slow, lost := others[0], others[1]
+				key := c.KeyOn(lost)
+				c.put(cl, key, "old")
+				c.Delay(slow, 300*time.Millisecond)
+				harm(c.Cluster, lost)
+				c.put(cl, key, "new")
+				c.has(cl, key, "new")
+				c.Mend()
+			})
+		})
+	}
+}
+
 func TestWritesResumeWhileALearnerIsOutOfItsPrimarysReach(t *testing.T) {
 	runTrial(t, chaos.Options{Nodes: 5}, func(c trial) {
 		cl, others := c.Client(), c.except(c.Steward())

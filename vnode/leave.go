@@ -105,7 +105,7 @@ func (n *Node) handleLeave(ctx context.Context, name string) (none struct{}, err
 		return none, nil
 	}
 	m := t.Members()[i]
-	if _, answers := n.reach(ctx, m.ID); answers {
+	if _, answers := n.reach(ctx, m.ID, probeTimeout); answers {
 		_, err = quitMethod.Call(ctx, n.link(n.control, m.ID), none)
 	} else {
 		err = n.order(ctx, steward.Report{Evict: []ring.NodeID{m.ID}})

@@ -3,9 +3,6 @@ package vnode
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/onehop-go/onehop/ring"
@@ -29,8 +26,6 @@ const (
 const (
 	hailInterval = 2 * time.Second
 	probeTimeout = 500 * time.Millisecond
-	// A time-out that fires this late shows that we were paused, not that the peer was.
-	maxLateness = 100 * time.Millisecond
 )
 
 // hail is how a node introduces itself. It spreads epochs and the cluster time.
@@ -70,15 +65,11 @@ func (n *Node) handleHail(_ context.Context, h hail) (hail, error) {
 	return n.hello(), nil
 }
 
-func (n *Node) hail(ctx context.Context, to ring.NodeID) (hail, error) {
-	return n.hailWith(ctx, to, n.hello())
-}
-
-func (n *Node) hailWith(ctx context.Context, to ring.NodeID, hello hail) (hail, error) {
+func (n *Node) hail(ctx context.Context, to ring.NodeID, hello hail, patience time.Duration) (hail, error) {
 	if to == n.self.ID {
 		return n.hello(), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	h, err := hailMethod.Call(ctx, n.link(n.control, to), hello)
 	if err == nil {
@@ -93,7 +84,7 @@ func (n *Node) hailLoop() {
 	for {
 		if t := n.topology(); t != nil {
 			if next := successor(t, n.self.ID); next != 0 {
-				_, _ = n.hail(n.ctx, next) // failures are for others to find
+				_, _ = n.hail(n.ctx, next, n.hello(), probeTimeout) // failures are for others to find
 			} else if len(t.Members()) == 1 {
 				n.clock.Witness(n.clock.Read())
 			}
@@ -112,62 +103,6 @@ func successor(t *ring.Topology, self ring.NodeID) (next ring.NodeID) {
 		}
 	}
 	return next
-}
-
-// probe hails nodes, all at once, and returns the answers of those that give one.
-func (n *Node) probe(ctx context.Context, ids []ring.NodeID) (map[ring.NodeID]hail, error) {
-	var mu sync.Mutex
-	var probes sync.WaitGroup
-	answers := map[ring.NodeID]hail{}
-	for _, id := range ids {
-		probes.Go(func() {
-			if h, ok := n.reach(ctx, id); ok {
-				mu.Lock()
-				defer mu.Unlock()
-				answers[id] = h
-			}
-		})
-	}
-	probes.Wait()
-	return answers, ctx.Err()
-}
-
-// inTouch reports whether a majority of the voters answers a probe. If not, the
-// fault may be this node's, and another's silence proves nothing.
-func (n *Node) inTouch(ctx context.Context, t *ring.Topology) bool {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	voters := slices.DeleteFunc(slices.Clone(t.Members()), func(m ring.Member) bool { return !m.Voter })
-	var probes sync.WaitGroup
-	var answers atomic.Int32
-	majority := func() bool { return 2*int(answers.Load()) > len(voters) }
-	for _, m := range voters {
-		probes.Go(func() {
-			if _, ok := n.reach(ctx, m.ID); ok {
-				if answers.Add(1); majority() {
-					cancel()
-				}
-			}
-		})
-	}
-	probes.Wait()
-	return majority()
-}
-
-func (n *Node) reach(ctx context.Context, id ring.NodeID) (hail, bool) {
-	const pausesForgiven = 2
-	for range 1 + pausesForgiven {
-		deadline := time.Now().Add(probeTimeout)
-		attempt, cancel := context.WithDeadline(ctx, deadline)
-		h, err := n.hail(attempt, id)
-		for err != nil && !gone(err) && wait.For(attempt, fetchPause) {
-			h, err = n.hail(attempt, id)
-		}
-		if cancel(); err == nil || time.Since(deadline) < maxLateness {
-			return h, err == nil
-		}
-	}
-	return hail{}, false
 }
 
 // gone reports whether an error proves that a node is not at its address.

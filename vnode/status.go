@@ -80,7 +80,7 @@ func (n *Node) census(ctx context.Context, t *ring.Topology) (answers map[ring.N
 	for _, m := range t.Members() {
 		ids = append(ids, m.ID)
 	}
-	answers, err = n.probe(ctx, ids)
+	answers, err = n.probe(ctx, ids, probeTimeout)
 	silent = map[ring.NodeID]bool{}
 	for _, id := range ids {
 		if _, ok := answers[id]; !ok {

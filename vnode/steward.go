@@ -53,7 +53,7 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 	r := req.Report
 	n.gatherProgress(ctx, t, &r)
 	doubts := r.Doubts(t)
-	answers, err := n.probe(ctx, doubts)
+	answers, err := n.examine(ctx, t, doubts)
 	if err != nil {
 		return verdict{}, err
 	}
@@ -66,12 +66,6 @@ func (n *Node) handleReport(ctx context.Context, req report) (verdict, error) {
 			m, _ := t.Member(id)
 			r.Silent[id] = m.Boot
 		}
-	}
-	if len(r.Silent) > 0 && !n.inTouch(ctx, t) {
-		if ctx.Err() == nil {
-			_ = n.ledger.Abdicate(ctx) // failing that, the next report tries again
-		}
-		return verdict{}, ledger.ErrNotLeader
 	}
 
 	answer := make(chan ruling, 1)
