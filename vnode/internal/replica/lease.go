@@ -71,7 +71,7 @@ func (rs renewals) await(ctx context.Context, st *stream) bool {
 		select {
 		case <-ctx.Done():
 			return true
-		case <-reached:
+		case <-reached: //nolint:errcheck // a failure shows as a missing lease
 			return true
 		case <-time.After(tick):
 		}
