@@ -11,6 +11,7 @@ import (
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/transport/wait"
 )
 
 const chronicleMethod = transport.Method[[]protocol.Change, []protocol.Change](protocol.FirstPeerKind + 12)
@@ -23,6 +24,8 @@ const (
 // chronicle is the latest topology changes and their reasons. It is kept in
 // memory, by the voters, since the next steward will be one of them.
 type chronicle struct {
+	news wait.Signal // the topology may be adopted before its reasons are recorded
+
 	mu      sync.Mutex
 	changes []protocol.Change // by epoch; replaced, never edited
 }
@@ -54,6 +57,7 @@ func (n *Node) chronicle(epoch uint64, reasons []string) {
 		reasons = append(slices.Clone(reasons[:maxReasons]), fmt.Sprintf("and %d more", more))
 	}
 	n.monitor.chronicle.merge([]protocol.Change{{Epoch: epoch, Time: time.UnixMilli(n.clock.Now()).UTC(), Reasons: reasons}})
+	n.monitor.chronicle.news.Send()
 }
 
 func (n *Node) handleChronicle(_ context.Context, changes []protocol.Change) ([]protocol.Change, error) {
@@ -73,6 +77,7 @@ func (n *Node) chronicleLoop() {
 		case <-n.ctx.Done():
 			return
 		case <-now.replaced:
+		case <-n.monitor.chronicle.news:
 		}
 	}
 }

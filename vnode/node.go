@@ -23,6 +23,7 @@ import (
 	"github.com/onehop-go/onehop/ring"
 	"github.com/onehop-go/onehop/transport"
 	"github.com/onehop-go/onehop/transport/protocol"
+	"github.com/onehop-go/onehop/transport/wait"
 	"github.com/onehop-go/onehop/transport/web"
 	"github.com/onehop-go/onehop/vnode/internal/clock"
 	"github.com/onehop-go/onehop/vnode/internal/replica"
@@ -81,6 +82,7 @@ func Start(ctx context.Context, cfg Config) (_ *Node, err error) {
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.view.init()
 	n.reporter.init()
+	n.monitor.chronicle.news = wait.NewSignal()
 	n.founding.turn = make(chan struct{}, 1)
 
 	n.cfg.Env.Network = cfg.Credentials.Network(cfg.Env.Network)
