@@ -65,12 +65,18 @@ func (n *Node) handleHail(_ context.Context, h hail) (hail, error) {
 	return n.hello(), nil
 }
 
-func (n *Node) hail(ctx context.Context, to ring.NodeID, hello hail, patience time.Duration) (hail, error) {
+// hailOnce is hail for a caller with no deadline of its own.
+func (n *Node) hailOnce(to ring.NodeID, hello hail) error {
+	ctx, cancel := context.WithTimeout(n.ctx, probeTimeout)
+	defer cancel()
+	_, err := n.hail(ctx, to, hello)
+	return err
+}
+
+func (n *Node) hail(ctx context.Context, to ring.NodeID, hello hail) (hail, error) {
 	if to == n.self.ID {
 		return n.hello(), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	h, err := hailMethod.Call(ctx, n.link(n.control, to), hello)
 	if err == nil {
 		n.heard(h)
@@ -84,7 +90,7 @@ func (n *Node) hailLoop() {
 	for {
 		if t := n.topology(); t != nil {
 			if next := successor(t, n.self.ID); next != 0 {
-				_, _ = n.hail(n.ctx, next, n.hello(), probeTimeout) // failures are for others to find
+				_ = n.hailOnce(next, n.hello()) // failures are for others to find
 			} else if len(t.Members()) == 1 {
 				n.clock.Witness(n.clock.Read())
 			}

@@ -80,9 +80,9 @@ func (n *Node) reach(ctx context.Context, id ring.NodeID, patience time.Duration
 	for range 1 + pausesForgiven {
 		deadline := time.Now().Add(patience)
 		attempt, cancel := context.WithDeadline(ctx, deadline)
-		h, err := n.hail(attempt, id, n.hello(), patience)
+		h, err := n.hail(attempt, id, n.hello())
 		for err != nil && !gone(err) && wait.For(attempt, fetchPause) {
-			h, err = n.hail(attempt, id, n.hello(), patience)
+			h, err = n.hail(attempt, id, n.hello())
 		}
 		if cancel(); err == nil || time.Since(deadline) < maxLateness {
 			return h, err == nil

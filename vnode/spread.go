@@ -46,7 +46,7 @@ func (n *Node) spread(ids []ring.NodeID, reign uint64) {
 			for i, id := range group {
 				h := n.hello()
 				h.Reign, h.Onward = reign, group[i+1:]
-				if _, err := n.hail(n.ctx, id, h, probeTimeout); err == nil || n.ctx.Err() != nil {
+				if n.hailOnce(id, h) == nil || n.ctx.Err() != nil {
 					return
 				}
 			}

@@ -52,7 +52,8 @@ func (f *clusterFlags) await(ctx context.Context, awaited string) (_ context.Con
 func insist[T any](ctx context.Context, f *clusterFlags, ask func(context.Context) (T, error)) (T, error) {
 	ctx, done := f.await(ctx, "")
 	defer done()
-	for last := error(nil); ; {
+	var last error
+	for {
 		answer, err := ask(ctx)
 		switch {
 		case !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, client.ErrNotFounded):
